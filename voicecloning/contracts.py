@@ -1,0 +1,209 @@
+"""The data and protocols that the parts of the studio exchange."""
+
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Samples = NDArray[np.float32]
+Effort = Literal["quick", "standard", "best"]
+EFFORTS: tuple[Effort, ...] = ("quick", "standard", "best")
+
+
+class VoiceCloningError(Exception):
+    """A failure whose message names the cause and the remedy, fit to show to a user."""
+
+
+class InputError(VoiceCloningError):
+    """The recording, text, name or option can't be used."""
+
+
+class ModelError(VoiceCloningError):
+    """A model can't be downloaded, read or run."""
+
+
+class StorageError(VoiceCloningError):
+    """Something can't be saved or read back."""
+
+
+class CancelledError(VoiceCloningError):
+    """The job was stopped before it ended."""
+
+
+@dataclass(frozen=True, eq=False)
+class Audio:
+    """Mono sound, with full scale at 1."""
+
+    samples: Samples
+    rate: int
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.rate
+
+
+@dataclass(frozen=True)
+class Note:
+    """A finding of the reference check: `code` is for programs, `message` for people."""
+
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A part of one recording, in seconds from its start."""
+
+    recording: int
+    start: float
+    end: float
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Checked, levelled speech to clone from: the chosen stretches, joined."""
+
+    audio: Audio
+    speech_seconds: float
+    bandwidth_hz: float
+    stretches: tuple[Stretch, ...] = ()
+    notes: tuple[Note, ...] = ()
+    transcript: str = ""
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """`text` is what the user wrote; `spoken` is what the engine is asked to say."""
+
+    text: str
+    spoken: str
+    pause_after: float
+
+
+@dataclass(frozen=True)
+class Script:
+    sentences: tuple[Sentence, ...]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far one stage has come; `fraction` is None where that can't be known."""
+
+    stage: str
+    fraction: float | None = None
+
+
+T = TypeVar("T")
+Steps = Generator[Progress, None, T]
+"""Work done in short steps. Each yield is a point to cancel or to switch jobs."""
+
+
+@dataclass(frozen=True)
+class Option:
+    """A numeric setting of an engine, from which the front ends draw a control."""
+
+    name: str
+    label: str
+    minimum: float
+    maximum: float
+    default: float
+    step: float
+
+
+@dataclass(frozen=True)
+class BuiltinVoice:
+    name: str
+    description: str
+
+
+@dataclass(frozen=True)
+class EngineInfo:
+    """What callers may know of an engine. It is available before the engine loads."""
+
+    name: str
+    revision: str
+    sample_rate: int
+    languages: tuple[str, ...]
+    options: tuple[Option, ...]
+    longest_sentence: int
+    largest_batch: int
+    needs_transcript: bool
+    builtin_voices: tuple[BuiltinVoice, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """A voice as one engine needs it. Immutable, and stored as safetensors.
+
+    `effort` is the highest effort that the fit has completed, and `steps` orders the versions
+    of one fit.
+    """
+
+    engine: str
+    revision: str
+    tensors: Mapping[str, NDArray[Any]]
+    effort: Effort = "quick"
+    steps: int = 0
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """One sentence to speak. Options that are left out take their defaults."""
+
+    text: str
+    features: Features
+    options: Mapping[str, float] = field(default_factory=dict)
+    seed: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Chunk:
+    """The next samples of the line at index `line`. It may be empty, to mark a step."""
+
+    line: int
+    samples: Samples
+    last: bool = False
+
+
+class Engine(Protocol):
+    """A speech model. Everything but `info` is called on the inference thread alone."""
+
+    @property
+    def info(self) -> EngineInfo: ...
+
+    def load(self) -> Steps[None]:
+        """Download, load and warm up. Once that is done, further calls return at once."""
+
+    def builtin(self, name: str) -> Features:
+        """The features of one of `info.builtin_voices`."""
+
+    def prepare(
+        self, reference: Reference, effort: Effort
+    ) -> Generator[Progress | Features, None, Features]:
+        """Make a voice. Features yielded on the way are usable, each better than the last."""
+
+    def speak(self, lines: Sequence[Line]) -> Iterator[Chunk]: ...
+
+    def unload(self) -> None: ...
+
+
+class Transcriber(Protocol):
+    """A speech recogniser, called on the inference thread alone."""
+
+    def load(self) -> Steps[None]:
+        """Download and load. Once that is done, further calls return at once."""
+
+    def transcribe(self, audio: Audio) -> Steps["Transcript"]: ...
+
+    def unload(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """What was heard, and its language as an ISO 639-1 code."""
+
+    text: str
+    language: str
