@@ -1,0 +1,139 @@
+"""Chooses where models run, at what precision and on how many threads."""
+
+import functools
+import logging
+import math
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from voicecloning.contracts import InputError
+
+_log = logging.getLogger(__name__)
+
+_PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16}
+_TIMING_ROUNDS = 12
+# Native bf16 is about twice as fast as fp32 and emulated bf16 is slower, so this splits them.
+_WORTHWHILE_SPEEDUP = 1.25
+
+
+@dataclass(frozen=True)
+class Device:
+    torch_device: torch.device
+    dtype: torch.dtype
+
+
+def choose_device(
+    requested: str = "auto", precision: str = "auto", threads: int | None = None
+) -> Device:
+    """Pick a device that works, falling back to the CPU, and set torch's thread count.
+
+    Call it on the thread that will run the models: the thread count belongs to that thread.
+    """
+    if precision != "auto" and precision not in _PRECISIONS:
+        raise InputError(f"There is no precision called {precision!r}. Use auto, bf16 or fp32.")
+    default_threads = _default_threads()
+    device = next((d for d in _accelerators(requested) if _works(d)), torch.device("cpu"))
+    dtype = _best_dtype(device) if precision == "auto" else _PRECISIONS[precision]
+    torch.set_num_threads(threads or default_threads)
+    return Device(device, dtype)
+
+
+def _accelerators(requested: str) -> list[torch.device]:
+    if requested == "auto":
+        found = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+        return [torch.device(name) for name, available in found.items() if available]
+    with suppress(RuntimeError):
+        device = torch.device(requested)
+        if device.type in ("cpu", "cuda", "mps"):
+            return [] if device.type == "cpu" else [device]
+    raise InputError(f"There is no device called {requested!r}. Use auto, cpu, cuda or mps.")
+
+
+@functools.cache
+def _works(device: torch.device) -> bool:
+    """A GPU can be listed and still fail its first kernel: an old card, or a wrong driver."""
+    try:
+        ones = torch.ones(1, 8, 8, device=device)
+        (torch.conv1d(ones, ones) + (ones @ ones).sum()).item()
+    except Exception as error:
+        _log.warning("The %s device doesn't work, so it won't be used: %s", device, error)
+        return False
+    return True
+
+
+def _best_dtype(device: torch.device) -> torch.dtype:
+    if device.type == "cuda":
+        fast = torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        fast = device.type == "cpu" and _cpu_is_faster_in_bf16()
+    return torch.bfloat16 if fast else torch.float32
+
+
+@functools.cache
+def _cpu_is_faster_in_bf16() -> bool:
+    """Time both, since a CPU's flags don't say whether torch has fast kernels for it.
+
+    The answer must not depend on the machine's load, so the rounds alternate, run on one thread,
+    are shorter than a scheduler's time slice, and only the best of each counts.
+    """
+    torch.set_num_threads(1)
+    fp32 = bf16 = math.inf
+    try:
+        for round_number in range(_TIMING_ROUNDS):
+            fp32 = min(fp32, _convolution_seconds(torch.float32))
+            bf16 = min(bf16, _convolution_seconds(torch.bfloat16))
+            if round_number >= 3 and bf16 > 10 * fp32:
+                break
+    except RuntimeError:
+        return False
+    return fp32 > _WORTHWHILE_SPEEDUP * bf16
+
+
+def _convolution_seconds(dtype: torch.dtype) -> float:
+    signal = torch.ones(1, 128, 1, 768, dtype=dtype).contiguous(memory_format=torch.channels_last)
+    kernel = torch.ones(128, 128, 1, 7, dtype=dtype).contiguous(memory_format=torch.channels_last)
+    start = time.perf_counter()
+    torch.conv2d(signal, kernel, padding=(0, 3))
+    return time.perf_counter() - start
+
+
+@functools.cache
+def _default_threads() -> int:
+    # Until we set it, torch's count is that of the physical cores, which ignores a container.
+    return usable_threads(torch.get_num_threads())
+
+
+def usable_threads(cores: int, root: Path = Path("/")) -> int:
+    """OMP_NUM_THREADS, or else `cores`, within this process's affinity and cgroup quota."""
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limits = [int(asked) if asked.isdecimal() and int(asked) else cores, *_cgroup_quotas(root)]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    return max(1, min(limits))
+
+
+def _cgroup_quotas(root: Path) -> Iterator[int]:
+    """The CPU quota, in cores, of each group that holds this process (cgroup v1 and v2)."""
+    groups = [Path()]
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            controllers, _, name = line.partition(":")[2].partition(":")
+            if not controllers or "cpu" in controllers.split(","):
+                group = Path(name.lstrip("/"))
+                groups += [group, *group.parents]
+    layouts = {"": ("cpu.max",), "cpu": ("cpu.cfs_quota_us", "cpu.cfs_period_us")}
+    for group in groups:
+        for mount, names in layouts.items():
+            folder = root / "sys/fs/cgroup" / mount / group
+            # A group with no limit says "max" or -1.
+            with suppress(OSError, ValueError):
+                text = " ".join((folder / name).read_text() for name in names)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    yield round(quota / period)
