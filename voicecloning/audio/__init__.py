@@ -1,0 +1,1 @@
+"""Sound in and out: decoding, the reference check, denoising, joining and encoding."""

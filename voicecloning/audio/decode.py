@@ -1,0 +1,246 @@
+"""Read a recording of any common format, judged by its bytes and never by its name."""
+
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import av
+import numpy as np
+import soundfile
+import soxr
+
+from voicecloning.audio import containers
+from voicecloning.audio.channels import to_mono
+from voicecloning.contracts import Audio, InputError, Samples
+from voicecloning.settings import MAX_RECORDING_BYTES, MAX_RECORDING_SECONDS
+
+RATE = 24_000
+SOURCE_RATES = range(4_000, 768_001)
+
+# FFmpeg follows playlists to other files and addresses. So it gets an open file without a name,
+# only the formats that hold their own sound, and no protocol by which to open anything more.
+_CONFINED = {
+    "format_whitelist": "wav,w64,aiff,caf,au,flac,ogg,mp3,aac,mov,matroska,asf,amr,avi,flv,mpeg,"
+    "mpegts,ac3,eac3,wv,ape,tta",
+    "protocol_whitelist": "none",
+}
+_MOST_BAD_PACKETS = 1000
+_BLOCK = 1 << 18
+
+USE_A_RECORDING = "Use a recording such as a wav, mp3, m4a or flac file."
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A file's sound at `RATE`. It is `damaged` if a part of the file is missing or unreadable."""
+
+    audio: Audio
+    source_rate: int
+    damaged: bool
+
+
+def shown_name(path: Path) -> str:
+    """A file's name in quotes, fit for one line of a message."""
+    name = "".join(letter if letter.isprintable() else "?" for letter in path.name or str(path))
+    return f"“{name}”"
+
+
+def decode(path: Path, *, seconds_used: float = 0) -> Recording:
+    """Decode one file to mono. `seconds_used` of the length limit went to earlier files."""
+    name = shown_name(path)
+    try:
+        _check_file(path, name)
+        with path.open("rb") as file:
+            return _decode(file, name, seconds_used)
+    except FileNotFoundError:
+        raise InputError(f"There is no file at “{path}”. Check its name and folder.") from None
+    except OSError as error:
+        raise InputError(
+            f"{name} can't be read: {error.strerror or error}. Check the file and its permissions."
+        ) from error
+
+
+def _check_file(path: Path, name: str) -> None:
+    if "\0" in str(path):
+        raise FileNotFoundError
+    status = path.stat()
+    if not stat.S_ISREG(status.st_mode):
+        kind = "a folder" if stat.S_ISDIR(status.st_mode) else "a pipe or a device"
+        raise InputError(f"{name} is {kind}, not a file. {USE_A_RECORDING}")
+    if status.st_size == 0:
+        raise InputError(f"{name} is empty. Record or export it again.")
+    if status.st_size > MAX_RECORDING_BYTES:
+        raise InputError(
+            f"{name} is too large: the limit is {MAX_RECORDING_BYTES // 10**6} MB. "
+            "Cut out a minute of clear speech and use that."
+        )
+
+
+def _decode(file: BinaryIO, name: str, seconds_used: float) -> Recording:
+    if containers.is_playlist(file):
+        raise InputError(
+            f"{name} is a playlist: it points at other files or addresses, which are not opened. "
+            "Use the recording itself."
+        )
+    cut_off = containers.is_cut_off(file)
+    for read in (_read_with_pyav, _read_with_soundfile):
+        sound = _Sound(name, seconds_used)
+        whole = read(file, sound)
+        if sound.seconds:
+            return Recording(sound.finish(), sound.lowest_rate, cut_off or not whole)
+        if whole and not cut_off:
+            raise InputError(f"{name} is empty: it holds no sound. Record or export it again.")
+    if cut_off:
+        raise InputError(
+            f"{name} is cut off, and what is left can't be played. Copy or export it again."
+        )
+    raise InputError(f"{name} is not audio, or is too damaged to read. {USE_A_RECORDING}")
+
+
+class _Sound:
+    """Gathers decoded samples at `RATE`, and stops the decoder at the length limit."""
+
+    def __init__(self, name: str, seconds_used: float) -> None:
+        self.name = name
+        self.seconds = 0.0
+        self.lowest_rate = SOURCE_RATES[-1]
+        self._seconds_used = seconds_used
+        self._rate = 0
+        self._channels = 0
+        self._resampler: soxr.ResampleStream | None = None
+        self._waiting: list[Samples] = []
+        self._waiting_size = 0
+        self._blocks: list[Samples] = []
+
+    def check_length(self, seconds: float) -> None:
+        # Every channel is held until the end, so surround sound gets a shorter limit.
+        limit = MAX_RECORDING_SECONDS * 2 / max(2, self._channels)
+        if seconds > limit + 1:
+            problem = f"is too long: the limit is {limit / 60:.3g} minutes"
+        elif seconds + self._seconds_used > MAX_RECORDING_SECONDS + 1:
+            problem = f"takes the recordings past {MAX_RECORDING_SECONDS / 60:.3g} minutes in all"
+        else:
+            return
+        raise InputError(f"{self.name} {problem}. Cut out a minute of clear speech and use that.")
+
+    def add(self, block: Samples, rate: int) -> None:
+        """Take a row per instant. Rate and channels may change, as in files joined end to end."""
+        if rate not in SOURCE_RATES:
+            raise InputError(
+                f"{self.name} gives its sample rate as {rate} Hz, which can't be right for speech. "
+                "Export it again at 16 to 48 kHz."
+            )
+        self._channels = self._channels or block.shape[1]
+        self.seconds += len(block) / rate
+        self.check_length(self.seconds)
+        if block.shape[1] != self._channels:
+            block = to_mono([block], rate)[:, None].repeat(self._channels, axis=1)
+        if rate != self._rate:
+            self._convert(last=True)
+            self._rate, self.lowest_rate = rate, min(rate, self.lowest_rate)
+            self._resampler = soxr.ResampleStream(rate, RATE, self._channels)
+        self._waiting.append(block)
+        self._waiting_size += block.size
+        if self._waiting_size >= _BLOCK:
+            self._convert(last=False)
+
+    def finish(self) -> Audio:
+        self._convert(last=True)
+        return Audio(to_mono(self._blocks, RATE), RATE)
+
+    def _convert(self, *, last: bool) -> None:
+        if self._resampler is None:
+            return
+        block = np.concatenate([np.empty((0, self._channels), np.float32), *self._waiting])
+        self._waiting, self._waiting_size = [], 0
+        # Float files can hold NaN and infinity, and some are scaled as 32-bit integers.
+        block = np.ascontiguousarray(np.where(np.abs(block) <= 2**31, block, 0))
+        self._blocks.append(self._resampler.resample_chunk(block, last=last))
+
+
+class _Nameless:
+    """A file for FFmpeg, which would otherwise take a hint from its suffix."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.read = file.read
+        self.tell = file.tell
+        file.seek(0)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        try:
+            return self._file.seek(offset, whence)
+        except (OSError, ValueError):  # A damaged header asked for an impossible place.
+            return -1
+
+
+def _read_with_pyav(file: BinaryIO, sound: _Sound) -> bool:
+    """Add the file's sound to `sound`, and say whether all of it could be read."""
+    options = _CONFINED | {"ignore_length": str(int(containers.wav_length_is_stale(file)))}
+    mp3_states_length = containers.mp3_states_length(file)
+    try:
+        with av.open(
+            _Nameless(file), "r", container_options=options, metadata_errors="replace"
+        ) as container:
+            stream = _sound_track(container, sound.name)
+            if stream is None:
+                return False
+            # Other formats' durations may be guesses, or absent, or the picture's.
+            kind = container.format.name
+            exact = kind == "flac" or "mp4" in kind or (kind == "mp3" and mp3_states_length)
+            stated = float((stream.duration or 0) * (stream.time_base or 0)) if exact else 0
+            sound.check_length(stated)
+            bad_packets = _read_packets(container, stream, sound)
+    except av.FFmpegError:
+        return False
+    # A tag at the end of a file can pass for one bad packet.
+    return bad_packets <= (sound.seconds > 0) and sound.seconds >= stated - 0.3
+
+
+def _sound_track(container: av.container.InputContainer, name: str) -> av.AudioStream | None:
+    if container.streams.video and not container.streams.audio:
+        raise InputError(f"{name} is a video with no sound. Use one in which someone is heard.")
+    # An iPhone's spatial track, for one, has no decoder, but comes with a plain track.
+    playable = [stream for stream in container.streams.audio if stream.codec_context is not None]
+    default = [stream for stream in playable if stream.disposition & av.stream.Disposition.default]
+    return next(iter(default or playable), None)
+
+
+def _read_packets(
+    container: av.container.InputContainer, stream: av.AudioStream, sound: _Sound
+) -> int:
+    bad_packets = 0
+    for packet in container.demux(stream):
+        try:
+            decoded = stream.decode(packet)
+        except av.FFmpegError:
+            bad_packets += 1
+            if bad_packets > _MOST_BAD_PACKETS:
+                break
+            continue
+        for frame in decoded:
+            sound.add(_frame_samples(frame), frame.sample_rate)
+    return bad_packets
+
+
+def _frame_samples(frame: av.AudioFrame) -> Samples:
+    stored = frame.to_ndarray()
+    stored = stored.T if frame.format.is_planar else stored.reshape(frame.samples, -1)
+    if stored.dtype.kind == "f":
+        with np.errstate(over="ignore", invalid="ignore"):
+            return stored.astype(np.float32)
+    samples = stored.astype(np.float32) / 2.0 ** (8 * stored.itemsize - 1)
+    return samples - 1 if stored.dtype.kind == "u" else samples
+
+
+def _read_with_soundfile(file: BinaryIO, sound: _Sound) -> bool:
+    """For what FFmpeg is not allowed or can't place: rare formats, an mp3 under a huge picture."""
+    try:
+        with soundfile.SoundFile(_Nameless(file)) as source:
+            while len(block := source.read(_BLOCK // source.channels, "float32", always_2d=True)):
+                sound.add(block, source.samplerate)
+    except soundfile.SoundFileError:
+        return False
+    return sound.seconds > 0

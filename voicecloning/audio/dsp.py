@@ -1,0 +1,88 @@
+"""Small signal tools. They use numpy alone, as scipy.signal takes a second to import."""
+
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from voicecloning.contracts import Samples
+
+Values = NDArray[np.floating[Any]]
+Mask = NDArray[np.bool_]
+
+TINY = 1e-20
+
+
+def power_ratio(decibels: float) -> float:
+    return 10 ** (decibels / 10)
+
+
+def amplitude_ratio(decibels: float) -> float:
+    return 10 ** (decibels / 20)
+
+
+def hann(size: int) -> Samples:
+    return np.hanning(size + 1)[:-1].astype(np.float32)
+
+
+def frames(samples: Samples, size: int, hop: int) -> Samples:
+    """A view of overlapping frames, one a row. A sound shorter than a frame is padded."""
+    if len(samples) < size:
+        samples = np.pad(samples, (0, size - len(samples)))
+    return sliding_window_view(samples, size)[::hop]
+
+
+def power_spectra(rows: Samples) -> Values:
+    """Each frame's spectrum without its DC, scaled so that it sums to the frame's mean square."""
+    window = hann(rows.shape[1])
+    spectra = np.fft.rfft((rows - rows.mean(axis=1, keepdims=True)) * window)
+    return (spectra.real**2 + spectra.imag**2) * (2 / (len(window) * float(window @ window)))
+
+
+def sliding(values: NDArray[Any], size: int, axis: int = 0) -> NDArray[Any]:
+    """The `size` neighbours of each value, along a new last axis. The ends are repeated."""
+    padding = [(0, 0)] * values.ndim
+    padding[axis] = (size // 2, (size - 1) // 2)
+    return sliding_window_view(np.pad(values, padding, mode="edge"), size, axis=axis)
+
+
+def moving_mean(values: Values, size: int, axis: int = 0) -> Values:
+    neighbours = sliding(values, size, axis)
+    total = neighbours[..., 0].copy()
+    for shift in range(1, size):
+        total += neighbours[..., shift]
+    return total / size
+
+
+def runs(mask: Mask, bridge: int = 0) -> list[tuple[int, int]]:
+    """Where each run of True starts and stops, with gaps of up to `bridge` closed."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
+    found: list[tuple[int, int]] = []
+    for start, stop in edges.reshape(-1, 2).tolist():
+        if found and start - found[-1][1] <= bridge:
+            start = found.pop()[0]
+        found.append((start, stop))
+    return found
+
+
+def faded(samples: Samples, length: int) -> Samples:
+    """A copy that starts and ends at zero, so that it can be joined without a click."""
+    result = samples.astype(np.float32)
+    length = min(length, len(result) // 2)
+    if length:
+        ramp = hann(2 * length)[:length]
+        result[:length] *= ramp
+        result[-length:] *= ramp[::-1]
+    return result
+
+
+def without_rumble(samples: Samples, rate: int) -> Samples:
+    """Remove DC and all below 30 Hz. Above 60 Hz, neither level nor phase changes."""
+    margin = rate // 4
+    size = 1 << (len(samples) + 2 * margin).bit_length()
+    # Mirrored ends keep an offset from turning into a thump.
+    padded = np.pad(samples - samples.mean(), margin, mode="reflect")
+    rise = np.clip((np.fft.rfftfreq(size, 1 / rate) - 30) / 30, 0, 1)
+    filtered = np.fft.irfft(np.fft.rfft(padded, size) * np.sin(rise * np.pi / 2) ** 2, size)
+    return filtered[margin : margin + len(samples)].astype(np.float32)
