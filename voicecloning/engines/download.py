@@ -33,6 +33,10 @@ class _TransferError(Exception):
     """The network or the hub failed, as opposed to the disk."""
 
 
+class _NotFoundError(_TransferError):
+    """The hub doesn't have that file at that revision."""
+
+
 def bytes_received(path: Path) -> int:
     """How much of `path` is on disk, whichever process is downloading it."""
     for candidate in (sidecar(path, "part"), path):
@@ -66,7 +70,11 @@ def _download_alone(
     remedy = f"Check the connection and try again, or download {url} yourself and put it at {path}."
     _check_room(path.parent, file.size - bytes_received(path))
     try:
-        _receive_with_retries(url, path, file.size, stop)
+        try:
+            _receive_with_retries(url, path, file.size, stop)
+        except _NotFoundError:
+            # Mirrors often keep only the main branch. The checksum pins the content all the same.
+            _receive_with_retries(hf_hub_url(source.repo, file.name), path, file.size, stop)
     except _TransferError as error:
         raise ModelError(f"{source.name} couldn't be downloaded ({error}). {remedy}") from error
     if stop.is_set():
@@ -97,6 +105,8 @@ def _receive_with_retries(url: str, path: Path, size: int, stop: threading.Event
     while bytes_received(path) < size and not stop.is_set():
         try:
             _receive(url, sidecar(path, "part"), size, stop)
+        except _NotFoundError:
+            raise
         except _TransferError:
             if bytes_received(path) > furthest:
                 waits, furthest = iter(RETRY_SECONDS), bytes_received(path)
@@ -116,7 +126,9 @@ def _receive(url: str, part: Path, size: int, stop: threading.Event) -> None:
             stream.write(block)
             if offset + len(block) >= size:
                 return
-    raise _TransferError("the file ended early")
+        # A broken connection raises, so this was a whole answer: a proxy's sign-in page, say.
+        stream.truncate(0)
+    raise _TransferError("the answer was too short to be the file")
 
 
 def _blocks(url: str, offset: int) -> Iterator[tuple[int, bytes]]:
@@ -126,7 +138,7 @@ def _blocks(url: str, offset: int) -> Iterator[tuple[int, bytes]]:
 
     try:
         if constants.HF_HUB_OFFLINE:
-            raise ConnectionError("HF_HUB_OFFLINE is set")
+            raise _TransferError("HF_HUB_OFFLINE is set")
         headers = {**build_hf_headers(), "Accept-Encoding": "identity"}
         if offset:
             headers["Range"] = f"bytes={offset}-"
@@ -140,9 +152,16 @@ def _blocks(url: str, offset: int) -> Iterator[tuple[int, bytes]]:
             if response.status_code == HTTPStatus.OK:
                 offset = 0
             elif response.status_code != HTTPStatus.PARTIAL_CONTENT:
-                raise ConnectionError(f"the hub answered with status {response.status_code}")
+                kind = (
+                    _NotFoundError
+                    if response.status_code == HTTPStatus.NOT_FOUND
+                    else _TransferError
+                )
+                raise kind(f"the hub answered with status {response.status_code}")
             for block in response.iter_bytes():
                 yield offset, block
                 offset += len(block)
+    except _TransferError:
+        raise
     except Exception as error:  # The client's exception types change between its releases.
         raise _TransferError(str(error) or type(error).__name__) from error
