@@ -1,0 +1,54 @@
+"""Speech recognition with Whisper. Torch is imported only when the model loads."""
+
+from typing import TYPE_CHECKING
+
+from voicecloning.contracts import Audio, InputError, Progress, Steps, Transcript
+from voicecloning.engines.weights import fetch
+from voicecloning.engines.whisper.sources import SOURCES, source_for
+from voicecloning.settings import Settings
+
+if TYPE_CHECKING:
+    from voicecloning.engines.whisper.recogniser import Recogniser
+
+
+class Whisper:
+    """The studio's `Transcriber`."""
+
+    def __init__(self, settings: Settings) -> None:
+        if settings.whisper != "auto" and settings.whisper not in SOURCES:
+            raise InputError(
+                f"There is no Whisper size called {settings.whisper!r}. "
+                f"Use one of auto, {', '.join(SOURCES)}."
+            )
+        self._settings = settings
+        self._recogniser: Recogniser | None = None
+
+    def load(self) -> Steps[None]:
+        yield from self._loaded()
+
+    def transcribe(self, audio: Audio) -> Steps[Transcript]:
+        recogniser = yield from self._loaded()
+        return (yield from recogniser.transcribe(audio))
+
+    def unload(self) -> None:
+        self._recogniser = None
+
+    def _loaded(self) -> Steps["Recogniser"]:
+        recogniser = self._recogniser
+        if recogniser is None:
+            yield Progress("Loading Whisper")
+            from voicecloning.engines.device import choose_device
+            from voicecloning.engines.whisper.recogniser import Recogniser
+
+            settings = self._settings
+            device = choose_device(settings.device, settings.precision, settings.threads)
+            source = source_for(settings.whisper, device.torch_device.type)
+            folder = yield from fetch(source, settings.models_dir)
+            # Another job may have got this far while we yielded: fill its model, not a second one.
+            recogniser = self._recogniser = self._recogniser or Recogniser(folder, device)
+        try:
+            yield from recogniser.network.load()
+        except Exception:
+            self.unload()  # The next try starts from the files, which the user may have mended.
+            raise
+        return recogniser

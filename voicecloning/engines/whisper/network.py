@@ -1,0 +1,129 @@
+"""Whisper's encoder and decoder, as plain functions of a checkpoint's tensors.
+
+No tensor here asks for a gradient, so there is no `inference_mode` that a yield could leak.
+"""
+
+import json
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from torch import Tensor
+from torch.nn import functional
+
+from voicecloning.contracts import Progress, Steps
+from voicecloning.engines.device import Device
+from voicecloning.engines.weights import reading
+from voicecloning.engines.whisper.sources import CONFIG, WEIGHTS
+
+_TENSORS_PER_STEP = 16
+
+
+@dataclass
+class Context:
+    """One window's keys and values: per decoder layer, the sound's and the text's so far."""
+
+    sound: list[tuple[Tensor, Tensor]]
+    text: Tensor
+    length: int = 0
+
+
+class Network:
+    def __init__(self, folder: Path, device: Device) -> None:
+        with reading(folder / CONFIG):
+            config = json.loads((folder / CONFIG).read_bytes())
+            self.mel_bands: int = config["num_mel_bins"]
+            self.longest_text: int = config["max_target_positions"]
+            self._encoder_layers: int = config["encoder_layers"]
+            self._decoder_layers: int = config["decoder_layers"]
+            self._heads: int = config["decoder_attention_heads"]
+            self._width: int = config["d_model"]
+        self._device = device
+        self._path = folder / WEIGHTS
+        with reading(self._path), safe_open(self._path, "pt") as file:
+            self._unread: list[str] = list(file.keys())
+        self._weights: dict[str, Tensor] = {}
+
+    def load(self) -> Steps[None]:
+        """Read the tensors that are still unread, so jobs can share or resume the work."""
+        while self._unread:
+            # Mapped pages count as our memory until the file is closed, so open it for each step.
+            with reading(self._path), safe_open(self._path, "pt") as file:
+                for name in self._unread[:_TENSORS_PER_STEP]:
+                    self._weights[name.removeprefix("model.")] = file.get_tensor(name).to(
+                        self._device.torch_device, self._device.dtype, copy=True
+                    )
+            del self._unread[:_TENSORS_PER_STEP]
+            done = len(self._weights)
+            yield Progress("Loading Whisper", done / (done + len(self._unread)))
+
+    def encode(self, mel: Tensor) -> Generator[float, None, Context]:
+        """Listen to one window, yielding the share that is done after each layer."""
+        x = mel[None].to(self._device.torch_device, self._device.dtype)
+        for name, stride in (("encoder.conv1", 1), ("encoder.conv2", 2)):
+            x = functional.gelu(torch.conv1d(x, *self._affine(name), stride=stride, padding=1))
+        x = x[0].T.contiguous() + self._weights["encoder.embed_positions.weight"]
+        for index in range(self._encoder_layers):
+            layer = f"encoder.layers.{index}"
+            normal = self._normalise(x, f"{layer}.self_attn_layer_norm")
+            keys, values = self._keys_and_values(normal, f"{layer}.self_attn")
+            x = x + self._attend(normal, keys, values, f"{layer}.self_attn")
+            x = x + self._feed_forward(x, layer)
+            yield (index + 1) / self._encoder_layers
+        x = self._normalise(x, "encoder.layer_norm")
+        sound = []
+        for index in range(self._decoder_layers):
+            keys, values = self._keys_and_values(x, f"decoder.layers.{index}.encoder_attn")
+            sound.append((keys.contiguous(), values.contiguous()))
+            yield 1.0
+        shape = (1, self._heads, self.longest_text, self._width // self._heads)
+        return Context(sound, x.new_empty(self._decoder_layers, 2, *shape))
+
+    def decode(self, tokens: Sequence[int], context: Context) -> Tensor:
+        """Append tokens to the context, and return the logits of the next one, on the CPU."""
+        start, end = context.length, context.length + len(tokens)
+        embedding = self._weights["decoder.embed_tokens.weight"]
+        x = embedding[list(tokens)] + self._weights["decoder.embed_positions.weight"][start:end]
+        causal = x.new_ones(len(tokens), end, dtype=torch.bool).tril(start)
+        for index, sound in enumerate(context.sound):
+            layer = f"decoder.layers.{index}"
+            keys, values = context.text[index, ..., :end, :]
+            normal = self._normalise(x, f"{layer}.self_attn_layer_norm")
+            keys[..., start:, :], values[..., start:, :] = self._keys_and_values(
+                normal, f"{layer}.self_attn"
+            )
+            x = x + self._attend(normal, keys, values, f"{layer}.self_attn", causal)
+            normal = self._normalise(x, f"{layer}.encoder_attn_layer_norm")
+            x = x + self._attend(normal, *sound, f"{layer}.encoder_attn")
+            x = x + self._feed_forward(x, layer)
+        context.length = end
+        return (embedding @ self._normalise(x[-1], "decoder.layer_norm")).float().cpu()
+
+    def _attend(
+        self, x: Tensor, keys: Tensor, values: Tensor, name: str, mask: Tensor | None = None
+    ) -> Tensor:
+        queries = self._split_heads(self._linear(x, f"{name}.q_proj"))
+        mixed = functional.scaled_dot_product_attention(queries, keys, values, mask)
+        return self._linear(mixed[0].transpose(0, 1).flatten(1), f"{name}.out_proj")
+
+    def _keys_and_values(self, x: Tensor, name: str) -> tuple[Tensor, Tensor]:
+        keys, values = self._linear(x, f"{name}.k_proj"), self._linear(x, f"{name}.v_proj")
+        return self._split_heads(keys), self._split_heads(values)
+
+    def _split_heads(self, x: Tensor) -> Tensor:
+        return x.view(1, len(x), self._heads, -1).transpose(1, 2)
+
+    def _feed_forward(self, x: Tensor, layer: str) -> Tensor:
+        hidden = self._linear(self._normalise(x, f"{layer}.final_layer_norm"), f"{layer}.fc1")
+        return self._linear(functional.gelu(hidden), f"{layer}.fc2")
+
+    def _linear(self, x: Tensor, name: str) -> Tensor:
+        return functional.linear(x, *self._affine(name))
+
+    def _normalise(self, x: Tensor, name: str) -> Tensor:
+        return functional.layer_norm(x, (self._width,), *self._affine(name))
+
+    def _affine(self, name: str) -> tuple[Tensor, Tensor | None]:
+        return self._weights[f"{name}.weight"], self._weights.get(f"{name}.bias")

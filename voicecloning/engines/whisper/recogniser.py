@@ -1,0 +1,157 @@
+"""Greedy decoding, with guards against Whisper's loops and its words for silence."""
+
+import json
+import math
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from voicecloning.audio.resample import resample
+from voicecloning.contracts import Audio, Progress, Samples, Steps, Transcript
+from voicecloning.engines.device import Device
+from voicecloning.engines.weights import reading
+from voicecloning.engines.whisper.features import RATE, log_mel, quietest, windows
+from voicecloning.engines.whisper.network import Context, Network
+from voicecloning.engines.whisper.sources import GENERATION_CONFIG, TOKENIZER
+
+T = TypeVar("T")
+Shares = Generator[float, None, T]
+"""Work that yields the share of itself that is done."""
+
+_SILENT_PEAK = 1e-4
+_SHORTEST_SPEECH = RATE // 10
+_SHORTEST_TO_HALVE = 6 * RATE
+_TOKENS_PER_STEP = 4
+_ENCODER_SHARE = 0.6
+# Tokens a second. Some scripts take several tokens for a letter.
+_USUAL_PACE = 3.5
+_FASTEST_ENGLISH = 10
+_FASTEST_OTHER = 30
+# A window is dropped if Whisper both doubts that it is speech and is unsure of its words.
+_NO_SPEECH_PROBABILITY = 0.6
+_SURE_LOG_PROBABILITY = -1.0
+_ISO_CODES = {"jw": "jv"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    tokens: list[int]
+    mean_log_probability: float
+    ended: bool
+
+
+class Recogniser:
+    def __init__(self, folder: Path, device: Device) -> None:
+        self.network = Network(folder, device)
+        with reading(folder / TOKENIZER):
+            self._tokenizer = Tokenizer.from_str((folder / TOKENIZER).read_text("utf-8"))
+        with reading(folder / GENERATION_CONFIG):
+            config = json.loads((folder / GENERATION_CONFIG).read_bytes())
+            self._start: int = config["decoder_start_token_id"]
+            self._end: int = config["eos_token_id"]
+            self._task = [config["task_to_id"]["transcribe"], config["no_timestamps_token_id"]]
+            self._no_speech: int = config["no_timestamps_token_id"] - 1
+            self._languages = {name.strip("<|>"): n for name, n in config["lang_to_id"].items()}
+            # Brackets, musical notes and the like, with which Whisper describes other sounds.
+            self._non_speech = [token for token in config["suppress_tokens"] if token < self._end]
+            self._never_first: list[int] = config["begin_suppress_tokens"]
+
+    def transcribe(self, audio: Audio) -> Steps[Transcript]:
+        samples = np.nan_to_num(resample(audio, RATE).samples, posinf=0, neginf=0)
+        work = self._hear_all(windows(samples), len(samples), None)
+        done = 0.0
+        while True:
+            try:
+                done = max(done, next(work))
+            except StopIteration as stop:
+                text, language = stop.value
+                return Transcript(text, _ISO_CODES.get(language, language or "en"))
+            yield Progress("Transcribing", done)
+
+    def _hear_all(
+        self, pieces: Iterator[Samples], length: int, language: str | None
+    ) -> Shares[tuple[str, str | None]]:
+        """The first piece with speech in it decides the language."""
+        texts, position = [], 0
+        for piece in pieces:
+            if len(piece) >= _SHORTEST_SPEECH and np.ptp(piece) > 2 * _SILENT_PEAK:
+                text, language = yield from _within(
+                    self._hear(piece, language), position / length, (position + len(piece)) / length
+                )
+                texts.append(text)
+            position += len(piece)
+        return " ".join(filter(None, texts)), language
+
+    def _hear(self, samples: Samples, known: str | None) -> Shares[tuple[str, str | None]]:
+        mel = log_mel(samples, self.network.mel_bands)
+        context = yield from _within(self.network.encode(mel), 0, _ENCODER_SHARE)
+        opening = self.network.decode([self._start], context)
+        language = known or self._likeliest_language(opening)
+        heard = yield from _within(
+            self._read(context, language, len(samples) / RATE), _ENCODER_SHARE, 1
+        )
+        del context
+        doubted = opening.softmax(0)[self._no_speech] > _NO_SPEECH_PROBABILITY
+        if doubted and not (heard.ended and heard.mean_log_probability > _SURE_LOG_PROBABILITY):
+            return "", known
+        if not heard.ended and len(samples) >= _SHORTEST_TO_HALVE:
+            # It looped, or ran out of room. Shorter pieces cure both, with no randomness.
+            cut = quietest(samples, len(samples) // 3, 2 * len(samples) // 3)
+            halves = iter((samples[:cut], samples[cut:]))
+            return (yield from self._hear_all(halves, len(samples), language))
+        tokens = heard.tokens if heard.ended else without_loop(heard.tokens)
+        text = self._tokenizer.decode(tokens).replace("\ufffd", "").strip()
+        return (text, language) if any(map(str.isalnum, text)) else ("", known)
+
+    def _likeliest_language(self, opening: Tensor) -> str:
+        return list(self._languages)[int(opening[list(self._languages.values())].argmax())]
+
+    def _read(self, context: Context, language: str, seconds: float) -> Shares[Reading]:
+        """Decode until the end token, or until there is more text than anyone could have said."""
+        unfed = [self._languages[language], *self._task]
+        pace = _FASTEST_ENGLISH if language == "en" else _FASTEST_OTHER
+        room = self.network.longest_text - context.length - len(unfed)
+        tokens: list[int] = []
+        total = 0.0
+        for count in range(1, min(room, 16 + math.ceil(pace * seconds))):
+            # Past the end token lie only control and timestamp tokens.
+            logits = self.network.decode(unfed, context)[: self._end + 1]
+            logits[self._non_speech if tokens else self._non_speech + self._never_first] = -math.inf
+            token = int(logits.argmax())
+            total += float(logits.log_softmax(0)[token])
+            if token == self._end:
+                return Reading(tokens, total / count, ended=True)
+            tokens.append(token)
+            unfed = [token]
+            if count % _TOKENS_PER_STEP == 0:
+                yield min(count / (_USUAL_PACE * seconds), 1.0)
+        return Reading(tokens, total / len(tokens), ended=False)
+
+
+def without_loop(tokens: list[int]) -> list[int]:
+    """Keep only the first round of a phrase that repeats up to the end."""
+    keep = len(tokens)
+    for period in range(1, len(tokens) // 2 + 1):
+        first_repeat = len(tokens)
+        while (
+            first_repeat > period and tokens[first_repeat - 1] == tokens[first_repeat - 1 - period]
+        ):
+            first_repeat -= 1
+        if len(tokens) - first_repeat >= period:
+            keep = min(keep, first_repeat)
+    return tokens[:keep]
+
+
+def _within(work: Shares[T], start: float, end: float) -> Shares[T]:
+    """Run `work` as the part of a larger one that lies between two shares."""
+    while True:
+        try:
+            share = next(work)
+        except StopIteration as stop:
+            return stop.value
+        yield start + share * (end - start)
