@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
-import platformdirs
-
 from voicecloning.contracts import Effort, InputError
 
 DEFAULT_EFFORT: Effort = "standard"
@@ -92,6 +90,8 @@ def _default_home() -> Path:
     checkout = Path(__file__).resolve().parent.parent
     if (checkout / "app.py").is_file() and (checkout / "voices").is_dir():
         return checkout
+    import platformdirs
+
     return platformdirs.user_data_path("voicecloning", appauthor=False)
 
 

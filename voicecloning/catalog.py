@@ -1,0 +1,114 @@
+"""Finds voices by name or id, and keeps one live object for each while anybody holds it."""
+
+import difflib
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from voicecloning.contracts import EngineInfo, InputError, StorageError
+from voicecloning.settings import MAX_NAME_CHARACTERS
+from voicecloning.store import disk
+from voicecloning.store.contents import Original
+from voicecloning.store.library import Library, new_id
+from voicecloning.store.names import name_key, printable
+from voicecloning.store.record import VoiceRecord
+from voicecloning.voice import Voice
+
+
+class Catalog:
+    def __init__(self, info: EngineInfo, library: Library) -> None:
+        self._info = info
+        self._library = library
+        self._lock = threading.Lock()
+        self._live: WeakValueDictionary[str, Voice] = WeakValueDictionary()
+        self._builtin = [
+            Voice(f"builtin:{v.name}", info, library, name=v.name, description=v.description)
+            for v in info.builtin_voices
+        ]
+
+    def draft(self, paths: Sequence[Path], denoise: bool) -> Voice:
+        from voicecloning.audio.reference import check_recordings
+
+        if not paths:
+            raise InputError("A voice needs a recording. Give about ten seconds of speech.")
+        reference = check_recordings(paths, denoise=denoise)
+        with disk.explaining(paths[0].parent):
+            originals = [Original.at(path) for path in paths]
+        voice = Voice(
+            new_id(),
+            self._info,
+            self._library,
+            name="Unsaved voice",
+            reference=reference,
+            originals=originals,
+        )
+        with self._lock:
+            self._live[voice.id] = voice
+        return voice
+
+    def all(self) -> list[Voice]:
+        """The saved voices in order of name, then the built-in ones."""
+        saved = [self._voice(*item) for item in self._library.scan()[0].items()]
+        return [*saved, *self._builtin]
+
+    def find(self, wanted: Voice | str) -> Voice:
+        """A saved voice hides a built-in one of the same name, which its id still finds."""
+        if isinstance(wanted, Voice):
+            wanted.refresh()
+            return wanted
+        with self._lock:
+            live = self._live.get(wanted)
+        if live is not None:
+            return self.find(live)
+        voices = self.all()
+        by_name = {name_key(voice.name): voice for voice in reversed(voices)}
+        found = {voice.id: voice for voice in voices}.get(wanted) or by_name.get(name_key(wanted))
+        if found is None:
+            raise self._not_found(wanted, by_name)
+        return found
+
+    def find_saved(self, wanted: Voice | str) -> Voice:
+        voice = self.find(wanted)
+        if voice.builtin:
+            raise InputError(f"“{voice.name}” is built in. Choose a voice that you have saved.")
+        if not voice.saved:
+            raise InputError("That voice is not in the library. Save it first.")
+        return voice
+
+    def delete(self, wanted: Voice | str) -> None:
+        voice_id = wanted.id if isinstance(wanted, Voice) else wanted
+        if not any(voice_id == damaged.id for damaged in self._library.scan()[1]):
+            voice_id = self.find_saved(wanted).id
+        self._library.delete(voice_id)
+        with self._lock:
+            live = self._live.pop(voice_id, None)
+        if live is not None and live.fit is not None:
+            live.fit.cancel()
+
+    def _voice(self, voice_id: str, record: VoiceRecord) -> Voice:
+        fresh = Voice(voice_id, self._info, self._library, record=record)
+        with self._lock:
+            voice = self._live.setdefault(voice_id, fresh)
+        if voice is not fresh:
+            # `record` may be older than what a fit has stored since, so it is read again.
+            with suppress(InputError, StorageError):
+                voice.refresh()
+        return voice
+
+    def _not_found(self, wanted: str, by_name: dict[str, Voice]) -> InputError | StorageError:
+        damaged = self._library.scan()[1]
+        for voice in damaged:
+            if voice.id == wanted:
+                return StorageError(voice.message)
+        wanted = printable(wanted)[:MAX_NAME_CHARACTERS]
+        near = difflib.get_close_matches(name_key(wanted), by_name, n=1)
+        remedy = (
+            f"Did you mean “{by_name[near[0]].name}”?"
+            if near
+            else "`voicecloning voices` lists the voices that there are."
+        )
+        if damaged:
+            remedy += f" It may be one that can't be opened. {damaged[0].message}"
+        return InputError(f"There is no voice called “{wanted}”. {remedy}")

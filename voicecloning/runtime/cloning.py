@@ -1,0 +1,128 @@
+"""The jobs that turn a checked reference into a voice."""
+
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+from voicecloning.contracts import (
+    EFFORTS,
+    Effort,
+    Features,
+    InputError,
+    Progress,
+    Steps,
+    StorageError,
+    Transcript,
+)
+from voicecloning.runtime.handle import Handle, OnProgress
+from voicecloning.runtime.models import Models
+from voicecloning.runtime.scheduler import Priority
+from voicecloning.runtime.status import Status
+from voicecloning.runtime.worker import Job
+from voicecloning.settings import MAX_TRANSCRIPT_CHARACTERS
+from voicecloning.store.record import ConsentMethod
+from voicecloning.voice import Voice
+
+
+def check_request(effort: str, transcript: str | None) -> None:
+    if effort not in EFFORTS:
+        raise InputError(f"There is no effort called {effort!r}. Use quick, standard or best.")
+    if transcript is not None and len(transcript) > MAX_TRANSCRIPT_CHARACTERS:
+        raise InputError(
+            f"The transcript is longer than {MAX_TRANSCRIPT_CHARACTERS:,} characters. "
+            "Give only the words of the recording, or leave it out."
+        )
+
+
+def start_fit(
+    submit: Callable[[Job[None], Priority], Handle[None]],
+    models: Models,
+    voice: Voice,
+    effort: Effort,
+    typed: str | None,
+) -> Handle[None]:
+    """A voice has one fit at a time. A higher effort or a new transcript replaces it."""
+    check_request(effort, typed)
+    if voice.builtin:
+        raise InputError(f"“{voice.name}” is built in, and needs no fit. Choose a clone.")
+    with voice.lock:
+        corrected = voice.correct(typed)
+        if (fit := voice.fit) and not fit.done:
+            enough = EFFORTS.index(voice.fit_effort) >= EFFORTS.index(effort)
+            if enough and not corrected and not fit.cancel_requested:
+                return fit
+            fit.cancel()
+        job = _nothing() if voice.has_reached(effort) else _fit(models, voice, effort)
+        priority = Priority.BACKGROUND if voice.up_to_date else Priority.BULK
+        voice.fit, voice.fit_effort = submit(job, priority), effort
+        return voice.fit
+
+
+def wait_and_save(
+    fit: Handle[None], voice: Voice, name: str | None, consent: ConsentMethod, progress: OnProgress
+) -> None:
+    """A clone that fails before its first version leaves nothing; any other keeps its best."""
+
+    def save_if_ready() -> None:
+        if name is not None and voice.ready and not voice.saved:
+            voice.save(name, consent)
+
+    def watch(status: Status) -> None:
+        save_if_ready()
+        if progress:
+            progress(status)
+
+    try:
+        fit.follow(watch)
+    finally:
+        save_if_ready()
+
+
+def transcribe(models: Models, voice: Voice) -> Steps[str]:
+    """Fill in the voice's transcript. A reference is listened to only once."""
+    if not voice.heard:
+        yield from models.transcriber_load.ensure()
+        yield Progress("Listening to the recording")
+        heard = yield from models.transcriber.transcribe(voice.reference.audio)
+        _check_heard(heard, models.engine.info.languages)
+        voice.hear(heard.text)
+    return voice.transcript
+
+
+def _check_heard(heard: Transcript, languages: tuple[str, ...]) -> None:
+    if not any(character.isalnum() for character in heard.text):
+        raise InputError(
+            "No words could be made out in the recording. "
+            "Record about ten seconds of one person speaking clearly."
+        )
+    if heard.language not in languages:
+        wanted = " or ".join(languages)
+        raise InputError(
+            f"The recording seems to be in {heard.language}, and this engine "
+            f"can learn a voice only from {wanted}. Record the same person speaking {wanted}."
+        )
+
+
+def _fit(models: Models, voice: Voice, effort: Effort) -> Job[None]:
+    """Give the voice each better version, in the background from the moment that it can speak."""
+    if models.engine.info.needs_transcript:
+        yield from transcribe(models, voice)
+    yield from models.engine_load.ensure()
+    reference = voice.reference
+    with closing(models.engine.prepare(reference, effort)) as steps:
+        while True:
+            try:
+                event = next(steps)
+            except StopIteration as stop:
+                voice.offer(stop.value, reference.transcript)
+                return
+            if isinstance(event, Features):
+                # The version is safe in memory, and the disk may have room for the next.
+                with suppress(StorageError):
+                    voice.offer(event, reference.transcript)
+                yield Priority.BACKGROUND
+            else:
+                yield event
+
+
+def _nothing() -> Job[None]:
+    yield from ()

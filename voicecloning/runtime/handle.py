@@ -1,0 +1,115 @@
+"""The caller's end of a job."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Generic, Self, TypeVar, cast
+
+from voicecloning.contracts import Chunk, Progress
+from voicecloning.runtime.status import Estimator, Status
+
+T = TypeVar("T")
+OnProgress = Callable[[Status], object] | None
+
+_TICK_SECONDS = 0.1
+
+
+class Handle(Generic[T]):
+    """Watches or cancels a job, from any thread. Leaving a `with` block cancels it.
+
+    Only the latest status is kept, and a chunk only until it is read, so a handle that nobody
+    watches doesn't grow. Any number of threads may watch; each chunk goes to one of them.
+    """
+
+    def __init__(self, wake_worker: Callable[[], None]) -> None:
+        self.status = Status("Waiting")
+        self.done = False
+        self.cancel_requested = False
+        self.error: Exception | None = None
+        """Why the job ended early: a CancelledError if it was stopped."""
+        self.partial: T | None = None
+        """What could be kept of a job that ended early."""
+        self._value: T | None = None
+        self._chunks: deque[Chunk] = deque()
+        self._estimator = Estimator()
+        self._changed = threading.Condition()
+        self._wake_worker = wake_worker
+
+    def __iter__(self) -> Iterator[Status | Chunk]:
+        """Each chunk as it comes, and the status ten times a second, until the job ends.
+
+        The job's error is not raised here but by `result`.
+        """
+        next_tick = 0.0
+        while True:
+            with self._changed:
+                self._changed.wait_for(
+                    lambda: self._chunks or self.done, next_tick - time.monotonic()
+                )
+                chunk = self._chunks.popleft() if self._chunks else None
+                ended = self.done and chunk is None
+            if chunk is not None:
+                yield chunk
+            if ended or time.monotonic() >= next_tick:
+                next_tick = time.monotonic() + _TICK_SECONDS
+                yield self.status
+            if ended:
+                return
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
+        self.wait()
+
+    def cancel(self) -> None:
+        """Stop the job at the end of the current step. Returns at once."""
+        if not self.done:
+            self.cancel_requested = True
+            self._wake_worker()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        """Whether the job ended within the timeout."""
+        with self._changed:
+            if timeout is not None:
+                return self._changed.wait_for(lambda: self.done, timeout)
+            # On Windows, Ctrl-C can't interrupt a wait that has no timeout.
+            while not self.done:
+                self._changed.wait(_TICK_SECONDS)
+            return True
+
+    def result(self) -> T:
+        """Wait for the job, and return its value or raise its error."""
+        self.wait()
+        if self.error is not None:
+            raise self.error
+        return cast(T, self._value)
+
+    def follow(self, progress: OnProgress = None) -> T:
+        """Like `result`, but it reports on the way, and Ctrl-C cancels the job."""
+        with self:
+            for event in self:
+                if progress and isinstance(event, Status):
+                    progress(event)
+        return self.result()
+
+    # The worker's end.
+
+    def report(self, event: Progress | Chunk) -> None:
+        if isinstance(event, Progress):
+            self.status = self._estimator.status(event, time.monotonic())
+            return
+        with self._changed:
+            self._chunks.append(event)
+            self._changed.notify_all()
+
+    def finish(self, value: T | None, error: Exception | None) -> None:
+        with self._changed:
+            if error is None:
+                self._value = value
+            else:
+                self.error, self.partial = error, value
+            self.done = True
+            self._changed.notify_all()

@@ -1,0 +1,98 @@
+"""Loads each model once, however many interleaved jobs need it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from voicecloning.contracts import Engine, Progress, Steps, Transcriber
+from voicecloning.runtime.scheduler import Priority
+from voicecloning.runtime.worker import Job, for_caller
+
+
+@dataclass(frozen=True)
+class ModelStatus:
+    """`progress` is set while it is loading, and `error` once it has failed."""
+
+    label: str
+    state: Literal["idle", "loading", "ready", "failed"] = "idle"
+    progress: Progress | None = None
+    error: str = ""
+
+
+@dataclass
+class _Attempt:
+    steps: Steps[None]
+    jobs: int = 0
+    error: BaseException | None = None
+
+
+class SharedLoad:
+    """One run of a model's `load`, advanced by whichever job that needs it has the turn.
+
+    So it goes at the pace of the most urgent of them, and outlives any one's cancellation.
+    """
+
+    def __init__(self, label: str, load: Callable[[], Steps[None]]) -> None:
+        self.status = ModelStatus(label)
+        self.started = False
+        self._load = load
+        self._attempt: _Attempt | None = None
+
+    def ensure(self) -> Steps[None]:
+        """A failure reaches every job that was waiting. The next job tries afresh."""
+        if self.status.state == "ready":
+            return
+        label = self.status.label
+        if self._attempt is None:
+            self._attempt = _Attempt(self._load())
+            self.started = True
+            self.status = ModelStatus(label, "loading", Progress(f"Loading the {label}"))
+        attempt = self._attempt
+        attempt.jobs += 1
+        try:
+            # The first step imports torch, so say what is going on before it.
+            while self._attempt is attempt and self.status.progress is not None:
+                yield self.status.progress
+                if self._attempt is attempt:
+                    self._advance(attempt)
+        finally:
+            attempt.jobs -= 1
+            if self._attempt is attempt and not attempt.jobs:
+                self._attempt, self.status = None, ModelStatus(label)
+                attempt.steps.close()
+        if attempt.error is not None:
+            raise attempt.error
+
+    def _advance(self, attempt: _Attempt) -> None:
+        label = self.status.label
+        try:
+            self.status = ModelStatus(label, "loading", next(attempt.steps))
+        except StopIteration:
+            self._attempt, self.status = None, ModelStatus(label, "ready")
+        except BaseException as error:
+            attempt.error = error
+            message = str(for_caller(error)) or type(error).__name__
+            self._attempt, self.status = None, ModelStatus(label, "failed", error=message)
+
+
+class Models:
+    """The engine and the transcriber. They load apart, so that neither waits for the other."""
+
+    def __init__(self, engine: Engine, transcriber: Transcriber) -> None:
+        self.engine = engine
+        self.transcriber = transcriber
+        self.engine_load = SharedLoad("speech model", engine.load)
+        self.transcriber_load = SharedLoad("speech recogniser", transcriber.load)
+
+    def warm_up(self) -> Job[None]:
+        yield from self.engine_load.ensure()
+        yield Priority.BACKGROUND
+        yield from self.transcriber_load.ensure()
+
+    def unload(self) -> None:
+        try:
+            if self.engine_load.started:
+                self.engine.unload()
+        finally:
+            if self.transcriber_load.started:
+                self.transcriber.unload()

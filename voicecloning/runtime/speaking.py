@@ -1,0 +1,165 @@
+"""The job that turns a script into a take."""
+
+import secrets
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
+from numbers import Integral, Real
+
+import numpy as np
+
+from voicecloning.contracts import (
+    Audio,
+    CancelledError,
+    Chunk,
+    EngineInfo,
+    Features,
+    InputError,
+    Line,
+    ModelError,
+    Progress,
+    Samples,
+    Script,
+)
+from voicecloning.runtime.models import Models
+from voicecloning.runtime.scheduler import Priority
+from voicecloning.runtime.worker import Job, Wait
+from voicecloning.settings import MAX_SEED
+from voicecloning.take import Take
+from voicecloning.voice import Voice
+
+# A take with this much audio made is a long one, and gives way to short requests.
+_LISTENING_SECONDS = 60
+
+
+def check_options(info: EngineInfo, options: Mapping[str, float | None]) -> dict[str, float]:
+    """The options that were given, each known to the engine and within its range."""
+    known = {option.name: option for option in info.options}
+    checked = {}
+    for name, value in options.items():
+        if value is None:
+            continue
+        if name not in known:
+            raise InputError(
+                f"This engine has no option called {name!r}. It has: {', '.join(known) or 'none'}."
+            )
+        lowest, highest = known[name].minimum, known[name].maximum
+        if not (isinstance(value, Real) and lowest <= float(value) <= highest):
+            raise InputError(
+                f"The {name} must be a number from {lowest:g} to {highest:g}, not {value!r}."
+            )
+        checked[name] = float(value)
+    return checked
+
+
+def choose_seed(seed: float | None) -> int:
+    if seed is None:
+        return secrets.randbelow(MAX_SEED + 1)
+    whole = isinstance(seed, Integral) or (isinstance(seed, float) and seed.is_integer())
+    if not (whole and 0 <= seed <= MAX_SEED):
+        raise InputError(f"The seed must be a whole number from 0 to {MAX_SEED}, not {seed!r}.")
+    return int(seed)
+
+
+def sentence_seed(seed: int, index: int) -> int:
+    # Adding the index would give neighbouring seeds most of their sentences' noise in common.
+    return int(np.random.SeedSequence([seed, index]).generate_state(1)[0])
+
+
+class Speech:
+    """One take in the making, in the version of the voice that it began with."""
+
+    def __init__(
+        self,
+        models: Models,
+        owner: str,
+        voice: Voice,
+        script: Script,
+        options: Mapping[str, float],
+        seed: int,
+    ) -> None:
+        self._models = models
+        self._owner = owner
+        self._voice = voice
+        self._script = script
+        self._options = options
+        self._seed = seed
+        self._features = None if voice.builtin or voice.awaits_fit else voice.features()
+        self._finished: list[Audio] = []
+
+    def run(self, stream: bool) -> Job[Take]:
+        """With `stream`, chunks are yielded too, their `line` being the sentence's index."""
+        yield from self._models.engine_load.ensure()
+        if self._features is None:
+            self._features = yield from self._obtain_features()
+        sentences = self._script.sentences
+        size = self._models.engine.info.largest_batch
+        total = sum(len(sentence.spoken) for sentence in sentences)
+        said, seconds = 0, 0.0
+        for first in range(0, len(sentences), size):
+            progress = Progress("Speaking", said / max(total, 1))
+            yield progress
+            lines = [
+                Line(s.spoken, self._features, self._options, sentence_seed(self._seed, index))
+                for index, s in enumerate(sentences[first : first + size], first)
+            ]
+            with closing(self._speak(lines, first)) as chunks:
+                for chunk in chunks:
+                    yield chunk if stream and (chunk.last or len(chunk.samples)) else progress
+            said += sum(len(line.text) for line in lines)
+            seconds += sum(audio.seconds for audio in self._finished[first:])
+            if seconds > _LISTENING_SECONDS:
+                yield Priority.BULK
+        yield Progress("Speaking", 1.0)
+        return self._take()
+
+    def salvage(self) -> Take | None:
+        return self._take() if self._finished else None
+
+    def _take(self) -> Take:
+        assert self._features is not None
+        return Take(
+            self._script,
+            self._finished,
+            owner=self._owner,
+            seed=self._seed,
+            effort=None if self._voice.builtin else self._features.effort,
+        )
+
+    def _obtain_features(self) -> Job[Features]:
+        voice = self._voice
+        if voice.builtin:
+            return self._models.engine.builtin(voice.name)
+        yield Progress("Waiting for the voice's first version")
+        yield Wait(lambda: not voice.awaits_fit)
+        features = voice.features()
+        if features is None:
+            error = voice.fit.error if voice.fit else None
+            if error is None or isinstance(error, CancelledError):
+                raise CancelledError("The clone was stopped before the voice could speak.")
+            raise error
+        return features
+
+    def _speak(self, lines: Sequence[Line], first: int) -> Generator[Chunk, None, None]:
+        rate = self._models.engine.info.sample_rate
+        parts: list[list[Samples]] = [[] for _ in lines]
+        ended: set[int] = set()
+        chunks = self._models.engine.speak(lines)
+        try:
+            for chunk in chunks:
+                if not np.isfinite(chunk.samples).all():
+                    raise ModelError(
+                        "The model made sound that isn't valid. Try --precision fp32, "
+                        "or clone the voice again."
+                    )
+                parts[chunk.line].append(chunk.samples)
+                if chunk.last:
+                    ended.add(chunk.line)
+                # A batch ends in any order, and a stopped take must have no holes.
+                while (line := len(self._finished) - first) in ended:
+                    self._finished.append(Audio(np.concatenate(parts[line]), rate))
+                yield Chunk(first + chunk.line, chunk.samples, chunk.last)
+        finally:
+            if isinstance(chunks, Generator):
+                chunks.close()
+        if len(ended) < len(lines):
+            raise ModelError("The model left a sentence unfinished. Try again with another seed.")

@@ -1,0 +1,193 @@
+"""The one thread that loads and runs every model."""
+
+import atexit
+import logging
+import threading
+import time
+import traceback
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from voicecloning.contracts import CancelledError, Chunk, ModelError, Progress
+from voicecloning.runtime.handle import Handle
+from voicecloning.runtime.scheduler import Priority, Scheduler
+
+_log = logging.getLogger(__name__)
+
+_CLOSE_TIMEOUT_SECONDS = 30
+# Torch reports a failed allocation as a RuntimeError, in words that depend on the device.
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "not enough memory", "bad_alloc")
+
+
+@dataclass(frozen=True)
+class Wait:
+    """Sets a job aside until `ready`, which only another job's step or end may make true."""
+
+    ready: Callable[[], bool]
+
+
+T = TypeVar("T")
+Job = Generator[Progress | Chunk | Priority | Wait, None, T]
+"""A job yields to report, to stream audio, to change its priority or to wait for another."""
+
+
+@dataclass(eq=False)
+class _Task:
+    owner: str
+    job: Job[Any]
+    priority: Priority
+    handle: Handle[Any]
+    salvage: Callable[[], Any] | None
+    waiting: Wait | None = None
+
+
+class Worker:
+    """Steps jobs in turn. The thread starts with the first job and runs `unload` at its end."""
+
+    def __init__(self, unload: Callable[[], None] = lambda: None) -> None:
+        self._unload = unload
+        self._changed = threading.Condition()
+        self._inbox: list[_Task] = []
+        self._news = False
+        self._closing = False
+        self._thread: threading.Thread | None = None
+        # These belong to the worker thread alone.
+        self._tasks: list[_Task] = []
+        self._scheduler: Scheduler[_Task] = Scheduler()
+
+    def submit(
+        self,
+        owner: str,
+        job: Job[T],
+        priority: Priority = Priority.LISTENING,
+        *,
+        salvage: Callable[[], T | None] | None = None,
+    ) -> Handle[T]:
+        """Queue a generator that has not started. `salvage` gives the handle's `partial`."""
+        handle: Handle[T] = Handle(self._wake)
+        with self._changed:
+            if self._closing:
+                raise CancelledError("The studio has been closed. Open another to go on.")
+            if self._thread is None:
+                # Python joins other threads before it runs atexit, so this one must be a daemon.
+                thread = threading.Thread(target=self._run, name="inference", daemon=True)
+                thread.start()
+                self._thread = thread
+                atexit.register(self.close)
+            self._inbox.append(_Task(owner, job, priority, handle, salvage))
+            self._wake()
+        return handle
+
+    def close(self) -> None:
+        """Cancel every job, unload the models and end the thread."""
+        with self._changed:
+            self._closing = True
+            self._wake()
+        if self._thread is not None and self._thread is not threading.current_thread():
+            self._thread.join(_CLOSE_TIMEOUT_SECONDS)
+        atexit.unregister(self.close)
+
+    def _wake(self) -> None:
+        with self._changed:
+            self._news = True
+            self._changed.notify()
+
+    def _run(self) -> None:
+        while self._admit():
+            self._review()
+            if self._scheduler:
+                self._step(self._scheduler.next())
+            else:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._news)
+        while self._tasks:
+            self._end(self._tasks[-1], error=CancelledError("Stopped, as the studio is closing."))
+        _attempt(self._unload)
+
+    def _admit(self) -> bool:
+        """Take in new jobs, and say whether to go on."""
+        with self._changed:
+            for task in self._inbox:
+                self._tasks.append(task)
+                self._scheduler.add(task, task.owner, task.priority)
+            self._inbox.clear()
+            self._news = False
+            return not self._closing
+
+    def _review(self) -> None:
+        # Cancellations come first, since the end of one job may be what another waits for.
+        for task in [task for task in self._tasks if task.handle.cancel_requested]:
+            self._end(task, error=CancelledError("Stopped."))
+        for task in list(self._tasks):
+            try:
+                if task.waiting is not None and task.waiting.ready():
+                    task.waiting = None
+                    self._scheduler.add(task, task.owner, task.priority)
+            except BaseException as error:
+                self._end(task, error=error)
+                self._wake()
+
+    def _step(self, task: _Task) -> None:
+        start = time.perf_counter()
+        try:
+            try:
+                event = next(task.job)
+            finally:
+                self._scheduler.charge(task, time.perf_counter() - start)
+            if isinstance(event, Priority):
+                task.priority = event
+                self._scheduler.add(task, task.owner, event)
+            elif isinstance(event, Wait):
+                task.waiting = event
+                self._scheduler.remove(task)
+            else:
+                task.handle.report(event)
+        except StopIteration as stop:
+            self._end(task, value=stop.value)
+        except BaseException as error:
+            self._end(task, error=error)
+
+    def _end(self, task: _Task, value: Any = None, error: BaseException | None = None) -> None:
+        self._tasks.remove(task)
+        self._scheduler.remove(task)
+        _attempt(task.job.close)
+        if error is None:
+            task.handle.finish(value, None)
+        else:
+            release_frames(error)
+            task.handle.finish(task.salvage and _attempt(task.salvage), for_caller(error))
+
+
+def _attempt(clean_up: Callable[[], T]) -> T | None:
+    try:
+        return clean_up()
+    except BaseException:
+        _log.exception("Cleaning up on the inference thread failed.")
+        return None
+
+
+def release_frames(error: BaseException) -> None:
+    """Free the tensors that tracebacks hold: a caller may keep the error for as long as it likes."""
+    pending, seen = [error], set()
+    while pending:
+        link = pending.pop()
+        seen.add(id(link))
+        traceback.clear_frames(link.__traceback__)
+        pending += [e for e in (link.__cause__, link.__context__) if e and id(e) not in seen]
+
+
+def for_caller(error: BaseException) -> Exception:
+    words = " ".join(text for text in error.args if isinstance(text, str)).lower()
+    explained: Exception
+    if isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and any(sign in words for sign in _OUT_OF_MEMORY)
+    ):
+        explained = ModelError("The machine ran out of memory. Close other programs and try again.")
+    elif isinstance(error, Exception):
+        return error
+    else:
+        # A library's SystemExit must not end the caller's thread either.
+        explained = RuntimeError(f"A job raised {type(error).__name__}.")
+    explained.__cause__ = error
+    return explained

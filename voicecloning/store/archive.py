@@ -1,0 +1,151 @@
+"""A voice as one file: a zip of its folder, versioned by the voice.json inside."""
+
+import errno
+import os
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import IO
+
+from voicecloning.contracts import InputError
+from voicecloning.settings import MAX_VOICE_BYTES, MAX_VOICE_RECORD_BYTES
+from voicecloning.store import contents, disk
+from voicecloning.store.names import file_stem
+from voicecloning.store.record import (
+    RECORD_FILE,
+    DamageError,
+    NewerFormatError,
+    RecordingEntry,
+    VoiceRecord,
+)
+
+SUFFIX = ".voice"
+
+_LARGEST_READ = 4 * 2**20
+# Sound and weights hardly compress, so a file that swells more than this is a zip bomb.
+_GREATEST_SWELLING = 50
+_HARMLESS_BYTES = 32 * 2**20
+_ZIP_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    NotImplementedError,
+    OverflowError,
+    ValueError,
+)
+
+
+def destination(path: Path, name: str) -> Path:
+    """`path` itself or, for a folder, a file in it that is named after the voice and is new."""
+    if not path.is_dir():
+        if not path.parent.is_dir():
+            raise InputError(f"There is no folder {path.parent}. Make it, or choose another.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not an ordinary file. Choose another path.")
+        return path
+    stem = file_stem(name)
+    paths = (path / f"{stem}{f'-{n}' if n > 1 else ''}{SUFFIX}" for n in count(1))
+    return next(candidate for candidate in paths if not candidate.exists())
+
+
+def pack(folder: Path, record: VoiceRecord, path: Path) -> None:
+    """An original that the user has removed to save space is left out."""
+    kept = tuple(entry for entry in record.recordings if (folder / entry.path).is_file())
+    record = record.model_copy(update={"recordings": kept})
+    with disk.replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(RECORD_FILE, record.to_json())
+        for entry in record.files:
+            if not isinstance(entry, RecordingEntry):
+                archive.writestr(entry.path, contents.read_checked(folder, entry))
+                continue
+            with (folder / entry.path).open("rb") as source, archive.open(entry.path, "w") as to:
+                if disk.copy(source, to, entry.size).sha256 != entry.sha256:
+                    raise DamageError(f"its {entry.path} has changed since it was saved")
+
+
+class _ShortReads:
+    """Zipfile reads an archive's whole index at once, and a million entries would fill memory."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.size = os.fstat(stream.fileno()).st_size
+        self.tell, self.seekable = stream.tell, stream.seekable
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if whence == os.SEEK_SET and not 0 <= offset <= self.size:
+            raise zipfile.BadZipFile("An offset lies outside the file.")
+        return self._stream.seek(offset, whence)
+
+    def read(self, size: int = -1) -> bytes:
+        if (self.size - self.tell() if size < 0 else size) > _LARGEST_READ:
+            raise DamageError("it holds too many files")
+        return self._stream.read(size)
+
+
+class Archive:
+    """Only files that the record names are read, so no name in the zip ever becomes a path."""
+
+    def __init__(self, archive: zipfile.ZipFile, size: int) -> None:
+        self._zip = archive
+        with self._open(RECORD_FILE) as stream:
+            self.record = VoiceRecord.from_json(stream.read(MAX_VOICE_RECORD_BYTES + 1))
+        self._size = sum(entry.size for entry in self.record.files)
+        if self._size > min(MAX_VOICE_BYTES, max(_HARMLESS_BYTES, _GREATEST_SWELLING * size)):
+            raise DamageError(f"it would unpack to {self._size / 1e6:,.0f} MB, which is too much")
+
+    def unpack(self, folder: Path) -> None:
+        """Write and verify every file but the record."""
+        if self._size > shutil.disk_usage(folder).free:
+            raise OSError(errno.ENOSPC, "No space left")
+        for entry in self.record.files:
+            (folder / entry.path).parent.mkdir(exist_ok=True)
+            with self._open(entry.path) as source, disk.replacing(folder / entry.path) as target:
+                found = disk.copy(source, target, entry.size + 1)
+            if (found.size, found.sha256) != (entry.size, entry.sha256):
+                raise DamageError(f"its {entry.path} has changed since it was exported")
+        contents.read_reference(folder, self.record.reference)
+        for fit in self.record.fits:
+            contents.read_fit(folder, fit)
+
+    def _open(self, name: str) -> IO[bytes]:
+        try:
+            member = self._zip.getinfo(name)
+        except KeyError:
+            raise DamageError(f"it has no {name}") from None
+        # Zipfile inflates the other methods with no bound on one read.
+        plain = member.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+        if not plain or member.flag_bits & 1:
+            raise DamageError("it is encrypted or compressed in an unusual way")
+        return self._zip.open(member)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Archive]:
+    """Any fault of the archive, on opening or inside the block, becomes an InputError."""
+    try:
+        if not path.is_file():
+            raise InputError(f"There is no file at {path}. Choose an exported {SUFFIX} file.")
+        stream = path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path} can't be read ({error.strerror}). Check the path.") from error
+    refusal = f"{path.name} can't be imported"
+    try:
+        with stream:
+            reader = _ShortReads(stream)
+            if reader.size > MAX_VOICE_BYTES:
+                raise DamageError(f"it is larger than {MAX_VOICE_BYTES // 2**30} GiB")
+            with zipfile.ZipFile(reader) as archive:
+                yield Archive(archive, reader.size)
+    except NewerFormatError as error:
+        raise InputError(f"{refusal}: {error}. Upgrade to open it.") from error
+    except DamageError as error:
+        raise InputError(f"{refusal}: {error}. Export the voice again.") from error
+    except _ZIP_ERRORS as error:
+        raise InputError(
+            f"{refusal}: it is not an exported voice, or it is damaged. Choose a {SUFFIX} file "
+            "made by Export. To make a voice from a recording, clone it instead."
+        ) from error

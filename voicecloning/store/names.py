@@ -1,0 +1,37 @@
+"""Voices' names. They are only ever data: no folder is named after one."""
+
+import re
+import unicodedata
+
+from voicecloning.contracts import InputError
+from voicecloning.settings import MAX_NAME_CHARACTERS
+
+# Controls and direction overrides could rewrite a terminal or a page. Lone surrogates, which
+# stand for undecodable bytes in arguments and file names, can't be written as UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE_IN_FILE_NAMES = re.compile(r"[^\w\-]+")
+_WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\w", re.IGNORECASE)
+
+
+def printable(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", _UNPRINTABLE.sub(" ", text)).split())
+
+
+def clean_name(name: str) -> str:
+    name = printable(name)
+    if all(unicodedata.category(character) in ("Cf", "Zs") for character in name):
+        raise InputError("A voice needs a name. Type one.")
+    if len(name) > MAX_NAME_CHARACTERS:
+        raise InputError(f"A name can have at most {MAX_NAME_CHARACTERS} characters. Shorten it.")
+    return name
+
+
+def name_key(name: str) -> str:
+    """Names that differ only in case, spacing or Unicode form are the same name."""
+    return unicodedata.normalize("NFKC", printable(name)).casefold()
+
+
+def file_stem(name: str) -> str:
+    """A file name, less its suffix, that recalls the name and is valid on every system."""
+    stem = _UNSAFE_IN_FILE_NAMES.sub("-", name).strip("-")[:50]
+    return f"{stem}-voice" if _WINDOWS_DEVICES.fullmatch(stem) else stem or "voice"

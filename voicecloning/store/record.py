@@ -1,0 +1,138 @@
+"""The schema of voice.json. It holds no paths: each file's place follows from its entry."""
+
+import json
+from datetime import UTC, datetime
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, ValidationError
+
+from voicecloning.contracts import EFFORTS, Effort, Features, InputError, Note, Stretch
+from voicecloning.settings import MAX_FIT_BYTES, MAX_VOICE_FILES, MAX_VOICE_RECORD_BYTES
+from voicecloning.store.names import clean_name
+
+FORMAT = 1
+RECORD_FILE = "voice.json"
+REFERENCE_FILE = "reference.wav"
+CONSENT_STATEMENT = "This is my own voice, or I have the speaker's permission to clone and use it."
+
+ConsentMethod = Literal["confirmed", "notice", "api"]
+"""A box was ticked; the command line printed a notice; a program called the Python API."""
+
+
+class DamageError(Exception):
+    """Stored data can't be used. The message is a clause that says why."""
+
+
+class NewerFormatError(DamageError):
+    pass
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
+
+
+class _Model(BaseModel, frozen=True, allow_inf_nan=False):
+    pass
+
+
+class Consent(_Model, frozen=True):
+    method: ConsentMethod
+    statement: str = CONSENT_STATEMENT
+    time: AwareDatetime = Field(default_factory=now)
+
+
+class FileEntry(_Model, frozen=True):
+    size: int = Field(ge=0)
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
+
+
+class RecordingEntry(FileEntry, frozen=True):
+    """`number` counts from 1, in the order in which the recordings were given."""
+
+    number: int = Field(ge=1, le=10**6)
+    suffix: str = Field(pattern=r"^(\.[a-z0-9]{1,8})?$")
+    original_name: str
+
+    @property
+    def path(self) -> str:
+        return f"recordings/{self.number}{self.suffix}"
+
+
+class ReferenceEntry(FileEntry, frozen=True):
+    size: int = Field(ge=0, le=MAX_FIT_BYTES)
+    speech_seconds: float = Field(ge=0)
+    bandwidth_hz: float = Field(gt=0)
+    stretches: tuple[Stretch, ...]
+    notes: tuple[Note, ...]
+    heard: str
+    transcript: str
+
+    @property
+    def path(self) -> str:
+        return REFERENCE_FILE
+
+
+class FitEntry(FileEntry, frozen=True):
+    """`transcript` is the one that the fit was made from."""
+
+    size: int = Field(ge=0, le=MAX_FIT_BYTES)
+    number: int = Field(ge=1, le=10**9)
+    engine: str
+    revision: str
+    effort: Effort
+    steps: int = Field(ge=0)
+    transcript: str
+    metadata: dict[str, str]
+
+    @property
+    def path(self) -> str:
+        return f"fits/{self.number:04}.safetensors"
+
+
+class VoiceRecord(_Model, frozen=True):
+    """`consents` has an entry for the save, and one for each import since."""
+
+    format: Literal[1] = 1
+    name: Annotated[str, AfterValidator(clean_name)]
+    owner: str
+    created: AwareDatetime
+    consents: tuple[Consent, ...] = Field(min_length=1)
+    reference: ReferenceEntry
+    recordings: tuple[RecordingEntry, ...] = Field(max_length=MAX_VOICE_FILES)
+    fits: tuple[FitEntry, ...] = Field(max_length=MAX_VOICE_FILES)
+
+    @property
+    def files(self) -> tuple[ReferenceEntry | RecordingEntry | FitEntry, ...]:
+        return self.reference, *self.recordings, *self.fits
+
+    def current_fit(self, engine: str, revision: str) -> FitEntry | None:
+        fits = (fit for fit in self.fits if (fit.engine, fit.revision) == (engine, revision))
+        return max(fits, key=lambda fit: fit.number, default=None)
+
+    def to_json(self) -> bytes:
+        return (self.model_dump_json(indent=2) + "\n").encode()
+
+    @classmethod
+    def from_json(cls, data: bytes) -> Self:
+        if len(data) > MAX_VOICE_RECORD_BYTES:
+            raise DamageError(f"its {RECORD_FILE} is too large")
+        # Some editors add a byte order mark.
+        data = data.removeprefix(b"\xef\xbb\xbf")
+        try:
+            version = json.loads(data)["format"]
+            if version > FORMAT:
+                raise NewerFormatError("it was made by a newer release of voicecloning")
+            record = cls.model_validate_json(data)
+        except ValidationError as error:
+            place = ".".join(map(str, error.errors()[0]["loc"][:1])) or "content"
+            raise DamageError(f"its {RECORD_FILE} has a missing or wrong {place!r}") from error
+        except (ValueError, TypeError, KeyError, RecursionError, InputError) as error:
+            raise DamageError(f"its {RECORD_FILE} can't be read") from error
+        if len({entry.path for entry in record.files}) < len(record.files):
+            raise DamageError(f"its {RECORD_FILE} lists a file twice")
+        return record
+
+
+def is_better(new: Features | FitEntry, old: Features | FitEntry) -> bool:
+    """Compares two fits of one reference and transcript."""
+    return (new.steps, EFFORTS.index(new.effort)) > (old.steps, EFFORTS.index(old.effort))

@@ -1,0 +1,212 @@
+"""The studio's public face. Every front end goes through it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Self, TypeVar
+
+from voicecloning.catalog import Catalog
+from voicecloning.contracts import Effort, Engine, EngineInfo, Script, Transcriber
+from voicecloning.engines import create_engine, create_transcriber
+from voicecloning.runtime import cloning
+from voicecloning.runtime.handle import Handle, OnProgress
+from voicecloning.runtime.models import Models, ModelStatus
+from voicecloning.runtime.scheduler import Priority
+from voicecloning.runtime.speaking import Speech, check_options, choose_seed
+from voicecloning.runtime.worker import Job, Worker
+from voicecloning.settings import DEFAULT_EFFORT, LOCAL_OWNER, Settings
+from voicecloning.store.library import DamagedVoice, Library
+from voicecloning.store.record import ConsentMethod
+from voicecloning.take import Take
+from voicecloning.voice import Voice
+
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+Recordings = PathLike | Sequence[PathLike]
+
+
+class Studio:
+    """Clones voices and speaks with them. Any thread may call it; models load on first use.
+
+    Wherever a voice is asked for, its name or its id will do.
+    """
+
+    def __init__(
+        self,
+        settings: Settings | None = None,
+        *,
+        engine: Engine | None = None,
+        transcriber: Transcriber | None = None,
+    ) -> None:
+        self.settings = settings or Settings.load()
+        self._models = Models(
+            engine or create_engine(self.settings), transcriber or create_transcriber(self.settings)
+        )
+        self.info: EngineInfo = self._models.engine.info
+        self._worker = Worker(self._models.unload)
+        self._library = Library(self.settings.voices_dir, LOCAL_OWNER)
+        self._catalog = Catalog(self.info, self._library)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop every job and unload the models. Each voice keeps its best version so far."""
+        self._worker.close()
+
+    def clone(
+        self,
+        name: str | None,
+        recordings: Recordings,
+        *,
+        transcript: str | None = None,
+        effort: Effort = DEFAULT_EFFORT,
+        denoise: bool = False,
+        progress: OnProgress = None,
+    ) -> Voice:
+        """Fit a voice to the effort asked for. With a name, it is saved from its first version."""
+        cloning.check_request(effort, transcript)
+        if name is not None:
+            self.check_name(name)
+        voice = self.check(recordings, denoise=denoise)
+        self.finish_clone(voice, name, effort, transcript, "api", progress)
+        return voice
+
+    def improve(
+        self, voice: Voice | str, effort: Effort = "best", *, progress: OnProgress = None
+    ) -> Voice:
+        """Fit a voice again from its reference. Its version changes only for a better one."""
+        voice = self.voice(voice)
+        self.start_fit(voice, effort).follow(progress)
+        return voice
+
+    def speak(
+        self,
+        text: str,
+        voice: Voice | str,
+        *,
+        seed: int | None = None,
+        progress: OnProgress = None,
+        **options: float | None,
+    ) -> Take:
+        """`options` are the engine's, such as `speed`."""
+        return self.start_speech(text, voice, seed=seed, options=options).follow(progress)
+
+    def voices(self) -> list[Voice]:
+        """The saved voices in order of name, then the built-in ones."""
+        return self._catalog.all()
+
+    def voice(self, name: Voice | str) -> Voice:
+        return self._catalog.find(name)
+
+    def save(self, voice: Voice | str, name: str, *, consent: ConsentMethod = "api") -> Voice:
+        """Put an unsaved voice in the library, as it is. A running fit goes on."""
+        voice = self.voice(voice)
+        voice.save(name, consent)
+        return voice
+
+    def rename(self, voice: Voice | str, name: str) -> Voice:
+        voice = self._catalog.find_saved(voice)
+        self._library.rename(voice.id, name)
+        return self.voice(voice)
+
+    def delete(self, voice: Voice | str) -> None:
+        """Delete a saved voice and stop its fit. Takes that have begun go on."""
+        self._catalog.delete(voice)
+
+    def export_voice(self, voice: Voice | str, path: PathLike) -> Path:
+        """Write the voice as one file, at `path` or, if that is a folder, inside it."""
+        return self._library.export(self._catalog.find_saved(voice).id, _path(path))
+
+    def import_voice(
+        self, path: PathLike, name: str | None = None, *, consent: ConsentMethod = "api"
+    ) -> Voice:
+        """With no `name` it keeps its own, with a number added if that is taken."""
+        return self.voice(self._library.import_(_path(path), consent, name))
+
+    # The calls below serve this package's front ends. They are not public, and may change.
+    # Each `start_` call refuses bad input at once, and otherwise returns without waiting.
+
+    def warm_up(self) -> Handle[None]:
+        """Load the engine, then the transcriber in the background. Call it again to retry."""
+        return self.submit(self._models.warm_up())
+
+    def model_status(self) -> tuple[ModelStatus, ModelStatus]:
+        """The engine's and the transcriber's."""
+        return self._models.engine_load.status, self._models.transcriber_load.status
+
+    def damaged_voices(self) -> list[DamagedVoice]:
+        return self._library.scan()[1]
+
+    def check_name(self, name: str) -> str:
+        """The name as it would be saved. Raises if it is taken or the library can't be written."""
+        name = self._library.check_name(name)
+        self._library.check_writable()
+        return name
+
+    def check(self, recordings: Recordings, *, denoise: bool = False) -> Voice:
+        """An unsaved voice with no fit yet. It lives for as long as it is held or being fitted."""
+        paths = [recordings] if isinstance(recordings, str | os.PathLike) else recordings
+        return self._catalog.draft([_path(path) for path in paths], denoise)
+
+    def script(self, text: str) -> Script:
+        from voicecloning.text.script import make_script
+
+        return make_script(
+            text, languages=self.info.languages, longest_sentence=self.info.longest_sentence
+        )
+
+    def start_transcript(self, voice: Voice | str) -> Handle[str]:
+        """Optional: a fit transcribes for itself."""
+        return self.submit(cloning.transcribe(self._models, self.voice(voice)), Priority.BULK)
+
+    def start_fit(
+        self, voice: Voice | str, effort: Effort = DEFAULT_EFFORT, *, transcript: str | None = None
+    ) -> Handle[None]:
+        """Bring a voice to that effort, with that transcript. Asking twice starts nothing new."""
+        return cloning.start_fit(self.submit, self._models, self.voice(voice), effort, transcript)
+
+    def start_speech(
+        self,
+        text: str | Script,
+        voice: Voice | str,
+        *,
+        seed: float | None = None,
+        options: Mapping[str, float | None] | None = None,
+        stream: bool = False,
+    ) -> Handle[Take]:
+        """Speak as soon as the voice has a version, starting a quick fit if it needs one.
+
+        A stopped take's finished sentences are the handle's `partial`. With `stream`, iterating
+        the handle gives each chunk of audio too.
+        """
+        checked, seed = check_options(self.info, options or {}), choose_seed(seed)
+        voice = self.voice(voice)
+        script = text if isinstance(text, Script) else self.script(text)
+        if not voice.ready:
+            self.start_fit(voice, "quick")
+        speech = Speech(self._models, LOCAL_OWNER, voice, script, checked, seed)
+        return self._worker.submit(LOCAL_OWNER, speech.run(stream), salvage=speech.salvage)
+
+    def finish_clone(
+        self,
+        voice: Voice,
+        name: str | None,
+        effort: Effort,
+        transcript: str | None,
+        consent: ConsentMethod,
+        progress: OnProgress,
+    ) -> None:
+        """Wait for a checked voice's fit, saving it under `name` as soon as it can speak."""
+        fit = self.start_fit(voice, effort, transcript=transcript)
+        cloning.wait_and_save(fit, voice, name, consent, progress)
+
+    def submit(self, job: Job[T], priority: Priority = Priority.LISTENING) -> Handle[T]:
+        return self._worker.submit(LOCAL_OWNER, job, priority)
+
+
+def _path(path: PathLike) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for "~take.wav")
