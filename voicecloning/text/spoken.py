@@ -2,8 +2,60 @@
 
 import re
 
+from voicecloning.text.characters import clean, has_words, simplify
+from voicecloning.text.english import (
+    abbreviations,
+    addresses,
+    capitals,
+    dates,
+    money,
+    numbers,
+    roman,
+    symbols,
+    units,
+)
+from voicecloning.text.english.rules import Rules, rewrite
+from voicecloning.text.sentences import split_sentences
+
+# The most specific notations come first, since each rule sees what earlier ones have left.
+_BEFORE_NUMBERS: Rules = (
+    *addresses.RULES,
+    *symbols.EARLY_RULES,
+    *dates.NAME_RULES,
+    *roman.RULES,
+)
+_NOTATIONS: Rules = (*numbers.SIGN_RULES, *dates.RULES, *money.RULES)
+_NUMBERS: Rules = (*numbers.IDENTIFIER_RULES, *units.RULES, *numbers.RULES)
+_FINAL_POINT = r"(?<!\.)\.[\"')\]]*$"
+_FINAL_MARK = r"[.!?…][\"')]*$"
+
 
 def spoken_form(text: str) -> str:
-    from num2words import num2words
+    """Write out numbers, symbols and abbreviations, and keep the punctuation that shapes speech.
 
-    return " ".join(re.sub(r"\d{1,12}", lambda m: f" {num2words(int(m[0]))} ", text).split())
+    A letter that is to be spelled comes back as a lone capital: "F B I".
+    """
+    sentences = split_sentences(clean(text).replace("\n", " "))
+    return " ".join(said for sentence in sentences if (said := say_sentence(sentence)))
+
+
+def say_sentence(sentence: str) -> str:
+    """The spoken form of one sentence or part of one, or "" if it has no words."""
+    written = simplify(sentence)
+    text = rewrite(written, _BEFORE_NUMBERS)
+    # Most sentences have no digits, and skipping their rules saves most of the time.
+    has_digits = re.search(r"[\d⁰¹²³⁴-⁹]", text)
+    if has_digits:
+        text = rewrite(text, _NOTATIONS)
+    text = re.sub(" +", " ", rewrite(text, abbreviations.RULES))
+    if has_digits:
+        text = rewrite(text, _NUMBERS)
+    text = rewrite(text, units.RATE_RULES + symbols.RULES)
+    text = capitals.read_capitals(re.sub(" +", " ", text), shouted=capitals.is_shouted(written))
+    text = rewrite(text, symbols.TIDYING_RULES).strip()
+    if not has_words(text):
+        return ""
+    # An abbreviation's point may have been the full stop as well.
+    if re.search(_FINAL_POINT, written[-8:]) and not re.search(_FINAL_MARK, text[-8:]):
+        text += "."
+    return text

@@ -2,14 +2,34 @@
 
 import re
 
+from voicecloning.text.characters import without_accents
+from voicecloning.text.english.rules import Rules, rewrite, table
 from voicecloning.text.spoken import spoken_form
+
+_SPELLINGS = table(
+    """ok=okay, grey=gray, programme=program, cheque=check, tyre=tire, tyres=tires, tonne=ton,
+    tonnes=tons, defence=defense, licence=license, offence=offense, travelled=traveled,
+    travelling=traveling, cancelled=canceled, jewellery=jewelry, alright=all right"""
+)
+# Differences that a recogniser's spelling makes, and a speaker doesn't.
+_VARIANTS: Rules = (
+    (r"\b(col|fav|flav|hon|hum|lab|neighb|harb|behavi|rum|arm|vap|od|parl|splend)our", r"\1or"),
+    (r"(met|lit|cent|theat|fib)re(s?)\b", r"\1er\2"),
+    (r"\b(real|organ|recogn|apolog|critic|emphas|special|summar)is(?=e|ing|ation)", r"\1iz"),
+    (r"\b(hundred|thousand|million) and\b", r"\1"),
+    (r"\ba (?=hundred|thousand|million)", "one "),
+)
 
 
 def words(text: str) -> list[str]:
-    return re.findall(r"[\w']+", spoken_form(text).lower())
+    """The spoken words in lower case, without accents, punctuation or regional spelling."""
+    plain = without_accents(spoken_form(text)).lower()
+    found = re.findall(r"[^\W_]+(?:'[^\W_]+)*", plain)
+    return rewrite(" ".join(_SPELLINGS.get(word, word) for word in found), _VARIANTS).split()
 
 
 def word_error_rate(wanted: str, heard: str) -> float:
+    """Words changed, added or left out, as a share of those wanted. It can exceed 1."""
     from rapidfuzz.distance import Levenshtein
 
     wanted_words = words(wanted)

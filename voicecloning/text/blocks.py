@@ -1,0 +1,156 @@
+"""The layout of plain text or Markdown: paragraphs, headings, lists, tables and breaks."""
+
+import re
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+from voicecloning.text.characters import has_words
+from voicecloning.text.english.lexicon import FUNCTION_WORDS, is_word
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+
+
+class Kind(Enum):
+    LINE = auto()
+    PARAGRAPH = auto()
+    HEADING = auto()
+    BREAK = auto()
+
+
+class Block(NamedTuple):
+    """A run of text without markup or line breaks."""
+
+    text: str
+    kind: Kind
+
+
+_BULLET = r"(?:[•◦▪‣●○■□·–—*+-]|\[[ xX]\]) +"
+_MARKER = rf"{_BULLET}|\(?(?:\d{{1,2}}|[a-z])[.)] "
+_TABLE_RULE = r"(?=.*\|)(?=.*-)[ |:+=-]+"
+_ENDED = r"[.!?…:][\"'”’)]*$"
+# No one wraps lines at a greater width, so a longer line is a paragraph.
+_WIDEST_WRAP = 120
+# The parser's inline rules take more than linear time on a paragraph full of unmatched marks.
+_MOST_MARKS = 2000
+
+
+def split_blocks(text: str) -> Iterator[Block]:
+    tokens = _parser().parse(_protect(text), references := {})
+    if any(token.level >= _parser().options["maxNesting"] - 1 for token in tokens):
+        # The parser discards whatever is nested deeper than this.
+        for paragraph in re.split(r"\n\s*\n", text):
+            yield from _paragraph(paragraph.split("\n"), Kind.PARAGRAPH)
+        return
+    number, lists = "", 0
+    for index, token in enumerate(tokens):
+        if token.type.endswith(("_list_open", "_list_close")):
+            lists += token.nesting
+            yield Block("", Kind.LINE if lists else Kind.PARAGRAPH)
+        elif token.type == "list_item_open" and token.info:
+            number += f"{token.info}{token.markup} "
+        elif token.type == "list_item_close" and number:
+            yield Block(number.strip(), Kind.LINE)
+            number = ""
+        elif token.type == "hr":
+            yield Block("", Kind.BREAK)
+        elif token.type == "fence":
+            label = "" if re.fullmatch(r"[\w+#-]*", token.info.strip()) else token.info
+            for line in (label, *token.content.split("\n")):
+                yield Block(line.strip(), Kind.LINE)
+            yield Block("", Kind.PARAGRAPH)
+        elif token.type == "inline":
+            is_heading = tokens[index - 1].type == "heading_open"
+            kind = Kind.HEADING if is_heading else Kind.LINE if lists else Kind.PARAGRAPH
+            yield from _paragraph((number + _inline(token.content, references)).split("\n"), kind)
+            number = ""
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    class Parser(MarkdownIt):
+        def validateLink(self, url: str) -> bool:
+            # Otherwise "[Anna]: Hello" would be a link's definition, and go unread.
+            return bool(re.search(r"[/#@]|\w\.\w", url))
+
+    # Indented text is more often prose than code. The table rule would drop surplus cells.
+    return Parser("commonmark", {"html": False}).enable("strikethrough").disable("code")
+
+
+def _protect(text: str) -> str:
+    """Escape what plain text means otherwise than Markdown does."""
+    text = re.sub(r"(?m)^ *~{3,}[a-z]* *$", "\n***\n", text)
+    text = re.sub(r"(?m)^( *)(~~~|>(?==| ?[$£€]?\d+(?![\d.)])))", r"\1\\\2", text)
+    return re.sub(r"(?<=\d)\*(?=\w)|(?<=\w)\*(?=\d)|(?<=\b\w)\*(?=\w\b)", r"\\*", text)
+
+
+def _inline(source: str, references: dict[str, object]) -> str:
+    marks = len(re.findall(r"[*_`\[<&\\~]", source))
+    if not marks or marks > _MOST_MARKS:
+        return source
+    return _text_of(_parser().parseInline(source, references))
+
+
+def _text_of(tokens: Sequence["Token"]) -> str:
+    return "".join(
+        "\n" if token.type.endswith("break") else _text_of(token.children or ()) or token.content
+        for token in tokens
+    )
+
+
+def _paragraph(lines: list[str], kind: Kind) -> Iterator[Block]:
+    lines = [line.strip() for line in lines if line.strip()]
+    if not any(map(has_words, lines)):
+        yield Block("", Kind.BREAK)
+    elif any(re.fullmatch(_TABLE_RULE, line) for line in lines[:3]):
+        for line in filter(has_words, lines):
+            cells = (cell.strip() for cell in line.split("|"))
+            yield Block(", ".join(filter(None, cells)), Kind.LINE)
+    else:
+        yield from _unwrap(lines, kind)
+    yield Block("", kind)
+
+
+def _unwrap(lines: list[str], kind: Kind) -> Iterator[Block]:
+    """Join the lines that were only wrapped, and keep apart those that were meant apart."""
+    width = max(map(len, lines))
+    is_list = not any(re.search(r"[.!?,;]", line[-2:]) for line in lines)
+    parts: list[str] = []
+    for line, following in zip(lines, [*lines[1:], ""], strict=True):
+        if following and not _stands_alone(line, following, width, is_list):
+            parts.append(_wrapped(line, following))
+            continue
+        text = re.sub(rf"^{_BULLET}", "", "".join(parts) + line)
+        yield Block(text, kind if len(line) > _WIDEST_WRAP else Kind.LINE)
+        parts = []
+
+
+def _stands_alone(line: str, following: str, width: int, is_list: bool) -> bool:
+    if re.match(_MARKER, following) and (re.match(_MARKER, line) or following[0] in "•◦▪‣●○■□"):
+        return True
+    if following[0].islower():
+        return False
+    last_word = line.rsplit(maxsplit=1)[-1]
+    if re.search(_ENDED, last_word[-6:]):
+        is_speaker = re.match(r"\[?[A-Z]\w+\]?: ", following)
+        return len(line) > _WIDEST_WRAP or bool(is_speaker)
+    if last_word in FUNCTION_WORDS or line.endswith((",", ";", "-", "—")):
+        return False
+    is_title = len(line) < 60 and all(
+        not word[0].islower() or word in FUNCTION_WORDS for word in line.split()
+    )
+    return (is_list and width < 60) or is_title or len(line) < width / 2
+
+
+def _wrapped(line: str, following: str) -> str:
+    head = re.search(r"([^\W\d_]+)-$", line[-40:])
+    tail = re.match(r"[^\W\d_]+", following)
+    if not (head and tail):
+        return f"{line} "
+    # "extra-/ordinary" was hyphenated to fit the line, and "well-/known" was not.
+    return line[:-1] if is_word(head[1] + tail[0]) else line

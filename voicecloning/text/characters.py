@@ -1,0 +1,72 @@
+"""Reducing Unicode's many ways to write a character to the few that the readers know."""
+
+import re
+import unicodedata
+
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069"
+    "\ufeff\ud800-\udfff]"
+)
+_PLAIN = {
+    **dict.fromkeys("‘’‚‛ʼʻʹ′´", "'"),
+    **dict.fromkeys("“”„‟«»″「」", '"'),
+    **dict.fromkeys("‐‑", "-"),
+    "‒": "–",
+    "―": "—",
+    "⁄": "/",
+    "µ": "μ",
+    "˚": "°",
+    "。": ".",
+    "、": ",",
+}
+# Compatibility decomposition would turn 2³ into 23, 1½ into 11/2 and Brand™ into BrandTM.
+_MEANINGFUL = frozenset("⁰¹²³⁴⁵⁶⁷⁸⁹⁻ºª…™℠№ℹⓂ‼⁉㊗㊙")
+_UNDECOMPOSED = str.maketrans(
+    {"ł": "l", "Ł": "L", "đ": "d", "Đ": "D", "ı": "i", "ħ": "h", "Ħ": "H", "ə": "e", "Ə": "E"}
+    | {"œ": "oe", "Œ": "Oe", "ŋ": "ng", "Ŋ": "Ng"}
+)
+
+
+def clean(text: str) -> str:
+    """Composed characters, Unix line ends, and nothing invisible."""
+    text = re.sub("\r\n?|[\x0b\x85\u2028]", "\n", text.replace("\r\r\n", "\n"))
+    text = re.sub("[\x0c\u2029]", "\n\n", text)
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+
+
+def simplify(text: str) -> str:
+    """Straight quotes, and ordinary letters for ligatures and full-width or styled ones."""
+    if not text.isascii():
+        text = re.sub("(?<=\\d)[\u202f\u2009\xa0](?=\\d{3}\\b)", ",", text)
+        text = re.sub(r"[^\x00-\x7f]", lambda match: _simple(match[0]), text)
+    return " ".join(text.split())
+
+
+def without_accents(text: str) -> str:
+    if text.isascii():
+        return text
+    parts = unicodedata.normalize("NFD", text.translate(_UNDECOMPOSED))
+    return "".join(part for part in parts if not unicodedata.combining(part))
+
+
+def has_words(text: str) -> bool:
+    return any(character.isalnum() for character in text)
+
+
+def _simple(character: str) -> str:
+    if character in _PLAIN:
+        return _PLAIN[character]
+    if character in _MEANINGFUL:
+        return character
+    name = unicodedata.name(character, "")
+    if name.startswith("LATIN LETTER SMALL CAPITAL") and name[-2] == " ":
+        return name[-1].lower()
+    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
+        return ""
+    simple = unicodedata.normalize("NFKC", character)
+    if "⁄" in simple:
+        return " " + simple.replace("⁄", "/")
+    if simple == character and character.isnumeric() and not character.isalpha():
+        number = f"{unicodedata.numeric(character):g}"
+        return number if character.isdecimal() else f" {number} "
+    return "".join(_PLAIN.get(part, part) for part in simple)

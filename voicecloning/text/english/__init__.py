@@ -1,0 +1,1 @@
+"""How written English is read aloud, one kind of notation to a module."""

@@ -1,0 +1,94 @@
+"""Finding where sentences end."""
+
+import re
+from collections.abc import Iterator
+
+from voicecloning.text.characters import has_words
+from voicecloning.text.english import abbreviations
+from voicecloning.text.english.dates import MONTHS, WEEKDAYS
+from voicecloning.text.english.lexicon import FUNCTION_WORDS
+from voicecloning.text.english.rules import word_set
+
+_CLOSERS = r"[\"'”’»)\]」』]*+"
+_MARKS = re.compile(
+    rf"(?<![.!?…])(?P<mark>[.!?…]++){_CLOSERS}(?:</\w+>|\[\d+\])*+(?=\s)|[。！？।؟]++{_CLOSERS}"
+)
+_OPENERS = FUNCTION_WORDS - {"may", "will"} | word_set(
+    """however meanwhile now here how why yes no nobody nothing everyone everything some many most
+    all both one please thanks thank let don later still also today yesterday tomorrow next"""
+)
+_NEVER_LAST = {
+    *abbreviations.TITLES,
+    *abbreviations.LINKS,
+    "MR",
+    "MRS",
+    "DR",
+    "mr",
+    "mrs",
+    "dr",
+    "v",
+}
+_MAYBE_LAST = {
+    *abbreviations.ANYWHERE,
+    *abbreviations.WITH_POINT,
+    *MONTHS.keys() - {"May"},
+    *WEEKDAYS.keys() - {"Sun"},
+    *word_set("Sept St ST st Dr"),
+}
+_USUALLY_LAST = word_set("etc a.m p.m A.M P.M")
+_TIME_WORDS = {*WEEKDAYS.values(), *MONTHS.values(), "Eastern", "Central", "Pacific"}
+_ATTRIBUTION = r"\s+(?:[A-Z][\w.]* ){1,2}(?:said|asked|cried|shouted|replied|whispered|called)[.,]"
+
+
+def split_sentences(text: str) -> Iterator[str]:
+    """Every character of the text is in one of the sentences, but for the spaces between them."""
+    start = 0
+    for match in _MARKS.finditer(text):
+        if _ends_sentence(text, start, match):
+            yield text[start : match.end()].strip()
+            start = match.end()
+    if rest := text[start:].strip():
+        yield rest
+
+
+def _ends_sentence(text: str, start: int, match: re.Match[str]) -> bool:
+    mark = match["mark"]
+    if mark is None:
+        return True
+    before = text[max(start, match.start() - 40) : match.start()]
+    after = text[match.end() : match.end() + 60]
+    following = re.search(r"([^\W_]+)(\.?)", after)
+    if after.lstrip().startswith((".", ",", ";")) or not has_words(before):
+        return False
+    if following is None:
+        return len(after) == 60
+    is_quoted = match[0] != mark
+    # Someone who starts a sentence in lower case starts the next one that way too.
+    is_casual = text[start : start + 8].lstrip()[:1].islower()
+    if following[1].islower() and (is_quoted or not is_casual or mark in ("...", "…")):
+        return False
+    if mark == "." and not is_quoted:
+        return _is_full_stop(before, following, is_first=match.start() - start <= 40)
+    return not (is_quoted and re.match(_ATTRIBUTION, after))
+
+
+def _is_full_stop(before: str, following: re.Match[str], *, is_first: bool) -> bool:
+    found = re.search(r"(?<![\w.'’°])[\w.]+$", before)
+    word, next_word = found[0] if found else "", following[1]
+    if is_first and re.fullmatch(r"\s*(?:\d{1,3}(?:\.\d+)*|[IVX]+|[a-z])", before):
+        return False
+    if word in _NEVER_LAST or word.lower() in abbreviations.LINKS:
+        return False
+    is_number = re.fullmatch(r"\d\w*|[IVX]{2,}", next_word)
+    if is_number and word.lower() in abbreviations.BEFORE_NUMBERS:
+        return False
+    if word.lstrip("0123456789") in _USUALLY_LAST:
+        return next_word.istitle() and next_word not in _TIME_WORDS
+    is_initials = re.fullmatch(r"[A-Z]|(?:[A-Za-z]\.)+[A-Za-z]", word)
+    if not is_initials and word not in _MAYBE_LAST:
+        return not (is_number and word in ("ft", "lb", "hr", "min"))
+    if len(next_word) == 1 and following[2]:
+        return False
+    if word == "I" and re.search(r"(?:\b[a-z]+|War) I$", before):
+        return True
+    return next_word.istitle() and next_word.lower() in _OPENERS
