@@ -134,7 +134,7 @@ def _receive(url: str, part: Path, size: int, stop: threading.Event) -> None:
 def _blocks(url: str, offset: int) -> Iterator[tuple[int, bytes]]:
     """Yield the body from `offset` on, as pairs of a position in the file and the bytes there."""
     from huggingface_hub import constants, get_session
-    from huggingface_hub.utils import build_hf_headers
+    from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
     try:
         if constants.HF_HUB_OFFLINE:

@@ -4,7 +4,7 @@ No tensor here asks for a gradient, so there is no `inference_mode` that a yield
 """
 
 import json
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -81,31 +81,32 @@ class Network:
         shape = (1, self._heads, self.longest_text, self._width // self._heads)
         return Context(sound, x.new_empty(self._decoder_layers, 2, *shape))
 
-    def decode(self, tokens: Sequence[int], context: Context) -> Tensor:
-        """Append tokens to the context, and return the logits of the next one, on the CPU."""
-        start, end = context.length, context.length + len(tokens)
+    def decode(self, token: int, context: Context) -> Tensor:
+        """Append a token to the context, and return the logits of the next one, on the CPU."""
+        position = context.length
         embedding = self._weights["decoder.embed_tokens.weight"]
-        x = embedding[list(tokens)] + self._weights["decoder.embed_positions.weight"][start:end]
-        causal = x.new_ones(len(tokens), end, dtype=torch.bool).tril(start)
+        x = (embedding[token] + self._weights["decoder.embed_positions.weight"][position])[None]
         for index, sound in enumerate(context.sound):
             layer = f"decoder.layers.{index}"
-            keys, values = context.text[index, ..., :end, :]
+            keys, values = context.text[index, ..., : position + 1, :]
             normal = self._normalise(x, f"{layer}.self_attn_layer_norm")
-            keys[..., start:, :], values[..., start:, :] = self._keys_and_values(
+            keys[..., -1:, :], values[..., -1:, :] = self._keys_and_values(
                 normal, f"{layer}.self_attn"
             )
-            x = x + self._attend(normal, keys, values, f"{layer}.self_attn", causal)
+            x = x + self._attend(normal, keys, values, f"{layer}.self_attn")
             normal = self._normalise(x, f"{layer}.encoder_attn_layer_norm")
             x = x + self._attend(normal, *sound, f"{layer}.encoder_attn")
             x = x + self._feed_forward(x, layer)
-        context.length = end
-        return (embedding @ self._normalise(x[-1], "decoder.layer_norm")).float().cpu()
+        context.length += 1
+        return _project(self._normalise(x, "decoder.layer_norm"), embedding, None)[0].float().cpu()
 
-    def _attend(
-        self, x: Tensor, keys: Tensor, values: Tensor, name: str, mask: Tensor | None = None
-    ) -> Tensor:
+    def _attend(self, x: Tensor, keys: Tensor, values: Tensor, name: str) -> Tensor:
         queries = self._split_heads(self._linear(x, f"{name}.q_proj"))
-        mixed = functional.scaled_dot_product_attention(queries, keys, values, mask)
+        if x.is_cpu and len(x) == 1 and keys.shape[2] > self.longest_text:
+            # For one query over the sound, the CPU's fused bf16 kernel is five times slower.
+            mixed = (queries * queries.shape[-1] ** -0.5 @ keys.mT).softmax(-1) @ values
+        else:
+            mixed = functional.scaled_dot_product_attention(queries, keys, values)
         return self._linear(mixed[0].transpose(0, 1).flatten(1), f"{name}.out_proj")
 
     def _keys_and_values(self, x: Tensor, name: str) -> tuple[Tensor, Tensor]:
@@ -120,10 +121,24 @@ class Network:
         return self._linear(functional.gelu(hidden), f"{layer}.fc2")
 
     def _linear(self, x: Tensor, name: str) -> Tensor:
-        return functional.linear(x, *self._affine(name))
+        return _project(x, *self._affine(name))
 
     def _normalise(self, x: Tensor, name: str) -> Tensor:
         return functional.layer_norm(x, (self._width,), *self._affine(name))
 
     def _affine(self, name: str) -> tuple[Tensor, Tensor | None]:
         return self._weights[f"{name}.weight"], self._weights.get(f"{name}.bias")
+
+
+def _project(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if len(x) > 1 or not x.is_cpu:
+        return functional.linear(x, weight, bias)
+    # For one bf16 row, torch's own kernel is over twice as fast as oneDNN's. The switch is global,
+    # which is safe because one thread runs every model.
+    was_enabled = torch.backends.mkldnn.enabled
+    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
+    try:
+        row = torch.mv(weight, x[0])
+    finally:
+        torch.backends.mkldnn.enabled = was_enabled
+    return (row if bias is None else row + bias)[None]

@@ -32,17 +32,23 @@ _ENCODER_SHARE = 0.6
 _USUAL_PACE = 3.5
 _FASTEST_ENGLISH = 10
 _FASTEST_OTHER = 30
-# A window is dropped if Whisper both doubts that it is speech and is unsure of its words.
-_NO_SPEECH_PROBABILITY = 0.6
-_SURE_LOG_PROBABILITY = -1.0
+# On a few seconds of accented English, Whisper often ranks some rare language a little higher.
+_ENGLISH_PRIOR = 10
 _ISO_CODES = {"jw": "jv"}
 
 
 @dataclass(frozen=True)
 class Reading:
     tokens: list[int]
-    mean_log_probability: float
+    confidence: float
+    """The geometric mean of the tokens' probabilities."""
     ended: bool
+
+    def is_invented(self, speech_probability: float) -> bool:
+        """Whisper writes something for any noise, but then doubts the speech and the words."""
+        if not self.ended:  # A loop is sure of itself, so its confidence says nothing.
+            return speech_probability < 0.4
+        return self.confidence < 0.6 and self.confidence * speech_probability < 0.1
 
 
 class Recogniser:
@@ -90,14 +96,13 @@ class Recogniser:
     def _hear(self, samples: Samples, known: str | None) -> Shares[tuple[str, str | None]]:
         mel = log_mel(samples, self.network.mel_bands)
         context = yield from _within(self.network.encode(mel), 0, _ENCODER_SHARE)
-        opening = self.network.decode([self._start], context)
+        opening = self.network.decode(self._start, context)
         language = known or self._likeliest_language(opening)
         heard = yield from _within(
             self._read(context, language, len(samples) / RATE), _ENCODER_SHARE, 1
         )
         del context
-        doubted = opening.softmax(0)[self._no_speech] > _NO_SPEECH_PROBABILITY
-        if doubted and not (heard.ended and heard.mean_log_probability > _SURE_LOG_PROBABILITY):
+        if heard.is_invented(1 - float(opening.softmax(0)[self._no_speech])):
             return "", known
         if not heard.ended and len(samples) >= _SHORTEST_TO_HALVE:
             # It looped, or ran out of room. Shorter pieces cure both, with no randomness.
@@ -109,28 +114,31 @@ class Recogniser:
         return (text, language) if any(map(str.isalnum, text)) else ("", known)
 
     def _likeliest_language(self, opening: Tensor) -> str:
-        return list(self._languages)[int(opening[list(self._languages.values())].argmax())]
+        scores = {language: float(opening[token]) for language, token in self._languages.items()}
+        scores["en"] += math.log(_ENGLISH_PRIOR)
+        return max(scores, key=scores.__getitem__)
 
     def _read(self, context: Context, language: str, seconds: float) -> Shares[Reading]:
         """Decode until the end token, or until there is more text than anyone could have said."""
-        unfed = [self._languages[language], *self._task]
+        *prompt, token = self._languages[language], *self._task
+        for control in prompt:
+            self.network.decode(control, context)
         pace = _FASTEST_ENGLISH if language == "en" else _FASTEST_OTHER
-        room = self.network.longest_text - context.length - len(unfed)
+        room = self.network.longest_text - context.length
         tokens: list[int] = []
         total = 0.0
         for count in range(1, min(room, 16 + math.ceil(pace * seconds))):
             # Past the end token lie only control and timestamp tokens.
-            logits = self.network.decode(unfed, context)[: self._end + 1]
+            logits = self.network.decode(token, context)[: self._end + 1]
             logits[self._non_speech if tokens else self._non_speech + self._never_first] = -math.inf
             token = int(logits.argmax())
             total += float(logits.log_softmax(0)[token])
             if token == self._end:
-                return Reading(tokens, total / count, ended=True)
+                return Reading(tokens, math.exp(total / count), ended=True)
             tokens.append(token)
-            unfed = [token]
             if count % _TOKENS_PER_STEP == 0:
                 yield min(count / (_USUAL_PACE * seconds), 1.0)
-        return Reading(tokens, total / len(tokens), ended=False)
+        return Reading(tokens, math.exp(total / len(tokens)), ended=False)
 
 
 def without_loop(tokens: list[int]) -> list[int]:
