@@ -39,7 +39,8 @@ _MOST_MARKS = 2000
 
 
 def split_blocks(text: str) -> Iterator[Block]:
-    tokens = _parser().parse(_protect(text), references := {})
+    references: dict[str, object] = {}
+    tokens = _parser().parse(_protect(text), references)
     if any(token.level >= _parser().options["maxNesting"] - 1 for token in tokens):
         # The parser discards whatever is nested deeper than this.
         for paragraph in re.split(r"\n\s*\n", text):
@@ -79,11 +80,15 @@ def _parser() -> "MarkdownIt":
             return bool(re.search(r"[/#@]|\w\.\w", url))
 
     # Indented text is more often prose than code. The table rule would drop surplus cells.
-    return Parser("commonmark", {"html": False}).enable("strikethrough").disable("code")
+    parser = Parser("commonmark", {"html": False}).enable("strikethrough").disable("code")
+    # Inline markup is parsed later, a paragraph at a time.
+    parser.core.ruler.disable("inline")
+    return parser
 
 
 def _protect(text: str) -> str:
     """Escape what plain text means otherwise than Markdown does."""
+    text = re.sub(r"(?i)(?<=[.!?])(?=<br ?/?>)|(?<=</p>)(?=<)", " ", text)
     text = re.sub(r"(?m)^ *~{3,}[a-z]* *$", "\n***\n", text)
     text = re.sub(r"(?m)^( *)(~~~|>(?==| ?[$£€]?\d+(?![\d.)])))", r"\1\\\2", text)
     return re.sub(r"(?<=\d)\*(?=\w)|(?<=\w)\*(?=\d)|(?<=\b\w)\*(?=\w\b)", r"\\*", text)

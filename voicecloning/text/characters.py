@@ -7,6 +7,8 @@ _INVISIBLE = re.compile(
     "[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069"
     "\ufeff\ud800-\udfff]"
 )
+# UTF-8 punctuation and accents that some other program has already read as Windows-1252.
+_MISDECODED = re.compile("â€[™˜œ\x9d“”¦¢]|Ã[¡-¼]|Â[\xa0£°©]")
 _PLAIN = {
     **dict.fromkeys("‘’‚‛ʼʻʹ′´", "'"),
     **dict.fromkeys("“”„‟«»″「」", '"'),
@@ -29,6 +31,7 @@ _UNDECOMPOSED = str.maketrans(
 
 def clean(text: str) -> str:
     """Composed characters, Unix line ends, and nothing invisible."""
+    text = _MISDECODED.sub(_decoded_again, text)
     text = re.sub("\r\n?|[\x0b\x85\u2028]", "\n", text.replace("\r\r\n", "\n"))
     text = re.sub("[\x0c\u2029]", "\n\n", text)
     return unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
@@ -53,6 +56,10 @@ def has_words(text: str) -> bool:
     return any(character.isalnum() for character in text)
 
 
+def _decoded_again(match: re.Match[str]) -> str:
+    return b"".join(c.encode("cp1252", "ignore") or b"\x9d" for c in match[0]).decode()
+
+
 def _simple(character: str) -> str:
     if character in _PLAIN:
         return _PLAIN[character]
@@ -64,6 +71,9 @@ def _simple(character: str) -> str:
     if unicodedata.category(character) in ("Mn", "Me", "Cf"):
         return ""
     simple = unicodedata.normalize("NFKC", character)
+    # Some emoji are ideographs in a box, and don't make a text Chinese.
+    if unicodedata.category(character) == "So" and max(simple) > "ÿ":
+        return character
     if "⁄" in simple:
         return " " + simple.replace("⁄", "/")
     if simple == character and character.isnumeric() and not character.isalpha():

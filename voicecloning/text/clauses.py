@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from voicecloning.text.english.lexicon import (
     AUXILIARIES,
@@ -32,7 +33,10 @@ def split_clauses(
                 spoken += ","
             if len(spoken) <= longest or end - start == 1:
                 break
-            room = max(1, min(end - start - 1, (end - start) * longest // len(spoken)))
+            # A word is cut only when it is too long by itself.
+            first_word = re.match(r"\s*\S+(?=\s+\S)", sentence[start:end])
+            shortest = first_word.end() if first_word else 1
+            room = max(shortest, min(end - start - 1, (end - start) * longest // len(spoken)))
         yield part, spoken
         start = end
 
@@ -48,7 +52,7 @@ def _cut(sentence: str, start: int, room: int) -> int:
     tokens = list(re.finditer(r"[^\s—，、；]+[—，、；]*|[—，、；]+", window))
     places = [
         (_strength(token[0], following[0]) - 4 * abs(token.end() - ideal) / room, token.end())
-        for token, following in zip(tokens, tokens[1:], strict=False)
+        for token, following in pairwise(tokens)
         if token.end() <= room
     ]
     if places:
@@ -62,10 +66,11 @@ def _strength(word: str, following: str) -> float:
     if last and last in ";:—–；":
         return 4
     if last and last in ",)，、":
-        is_inside_date = following[0].isdigit() and any(map(str.isdigit, word))
+        is_inside_date = re.fullmatch(r"\d\d?[a-z]*, \d{4}\W*", f"{word} {following}")
         return -2 if is_inside_date else 3 + 0.5 * (following.lower() in CONJUNCTIONS)
     # "$3 million", "Dr. Reed" and "Henry VIII" are read rightly only when they are whole.
-    if last == "." or re.search(r"\d", word + following) or following[0].isupper():
+    leads_name = following[0].isupper() and following != "I" and not word.isupper()
+    if last == "." or leads_name or re.search(r"\d", word + following):
         return -2
     if word.lower() in _LEADING_ON:
         return -1

@@ -15,6 +15,12 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_ZERO_PATTERNS = {
+    "x0x0": "utf-16-le",
+    "0x0x": "utf-16-be",
+    "x000": "utf-32-le",
+    "000x": "utf-32-be",
+}
 _DOCUMENTS = {
     b"%PDF-": "a PDF",
     b"PK\x03\x04": "a Word, EPUB or other zipped document",
@@ -60,8 +66,8 @@ def _decode(data: bytes) -> str:
     for mark, encoding in _BYTE_ORDER_MARKS.items():
         if data.startswith(mark):
             return data.decode(encoding)
-    if encoding := _wide_encoding(data):
-        return data.decode(encoding)
+    if b"\x00" in data and (wide := _wide_encoding(data)):
+        return data.decode(wide)
     data = data.removeprefix(codecs.BOM_UTF8)
     text = data.decode("utf-8", "surrogateescape")
     strays = len(re.findall("[\udc80-\udcff]", text))
@@ -76,17 +82,8 @@ def _decode(data: bytes) -> str:
 def _wide_encoding(data: bytes) -> str | None:
     """Without a byte order mark, UTF-16 and UTF-32 show in where their zero bytes fall."""
     sample = data[:4096].rstrip(b"\x00") + b"\x00"
-    zeros = [2 * sample[i::4].count(0) > len(sample[i::4]) for i in range(4)]
-    return (
-        {
-            (False, True, False, True): "utf-16-le",
-            (True, False, True, False): "utf-16-be",
-            (False, True, True, True): "utf-32-le",
-            (True, True, True, False): "utf-32-be",
-        }.get((zeros[0], zeros[1], zeros[2], zeros[3]))
-        if b"\x00" in data
-        else None
-    )
+    zeros = "".join("0" if 2 * sample[i::4].count(0) > len(sample[i::4]) else "x" for i in range(4))
+    return _ZERO_PATTERNS.get(zeros)
 
 
 def _legacy_encoding(data: bytes) -> str:

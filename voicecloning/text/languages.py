@@ -90,6 +90,7 @@ def _by_script(sentence: str, available: set[str]) -> str | None:
         if available.isdisjoint(languages) and not (script == "CJK" and "ja" in available):
             raise _refusal(f"The text has {_describe(script, sentence)}", available)
     languages = _SCRIPTS[scripts.most_common(1)[0][0]]
+    # Only a run of kanji, read by an engine that has Japanese alone, has no match here.
     return next((code for code in languages if code in available), "ja")
 
 
@@ -115,7 +116,7 @@ def _describe(script: str, sentence: str) -> str:
 
 def _latin_language(sentences: Sequence[str]) -> str:
     doubtful = [sentence for sentence in sentences if _lacks_english(sentence)]
-    if 2 * sum(map(len, doubtful)) <= sum(map(len, sentences)):
+    if sum(map(len, doubtful)) <= 0.6 * sum(map(len, sentences)):
         return "en"
     sample = " ".join(doubtful)[:_SAMPLE]
     if not _has_foreign_words(sample):

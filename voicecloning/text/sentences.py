@@ -86,8 +86,10 @@ def _is_full_stop(before: str, following: re.Match[str], *, is_first: bool) -> b
         return next_word.istitle() and next_word not in _TIME_WORDS
     is_initials = re.fullmatch(r"[A-Z]|(?:[A-Za-z]\.)+[A-Za-z]", word)
     if not is_initials and word not in _MAYBE_LAST:
-        return not (is_number and word in ("ft", "lb", "hr", "min"))
+        return not (is_number and word in ("ft", "lb", "hr", "min", "Rs"))
     if len(next_word) == 1 and following[2]:
+        return False
+    if word in ("Dr", "St") and not re.search(r"\b(?:[A-Z][a-z]+|\d+[a-z]{2}) ..$", before):
         return False
     if word == "I" and re.search(r"(?:\b[a-z]+|War) I$", before):
         return True

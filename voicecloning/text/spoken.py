@@ -41,7 +41,8 @@ def spoken_form(text: str) -> str:
 
 def say_sentence(sentence: str) -> str:
     """The spoken form of one sentence or part of one, or "" if it has no words."""
-    written = simplify(sentence)
+    # A pattern that ignores case takes these for i, but the tables it then looks in would not.
+    written = simplify(sentence).replace("İ", "I").replace("ı", "i")
     text = rewrite(written, _BEFORE_NUMBERS)
     # Most sentences have no digits, and skipping their rules saves most of the time.
     has_digits = re.search(r"[\d⁰¹²³⁴-⁹]", text)

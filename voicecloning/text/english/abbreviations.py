@@ -51,7 +51,8 @@ ANYWHERE = table(
     Rd=Road, Hwy=Highway, Pkwy=Parkway, Ln=Lane, Attn=Attention, appt=appointment, avg=average,
     Ph.D=P H D, PhD=P H D, B.Sc=B S C, BSc=B S C, M.Sc=M S C, MSc=M S C, aka=A K A, asap=A S A P,
     w/o=without, c/o=care of, n/a=not applicable, N/A=not applicable, and/or=and or, b/c=because,
-    tbsp=tablespoon, tsp=teaspoon, mph=miles per hour, lbs=pounds, hrs=hours, mins=minutes"""
+    tbsp=tablespoon, tsp=teaspoon, mph=miles per hour, doz=dozen,
+    lbs=pounds, hrs=hours, mins=minutes"""
 )
 """No ordinary word is spelled like these, so the point is optional."""
 
@@ -76,7 +77,9 @@ def _place_or_title(match: Match) -> str:
 
 def _before_number(match: Match) -> str:
     said = BEFORE_NUMBERS[match[1].lower()]
-    if len(match[1]) == 1 and match[1] != "p" and not re.match(r"\d{3,4}\b", text_after(match)):
+    is_unit = said in ("section", "part") and re.search(r"\d $", text_before(match))
+    lacks_year = match[1].lower() in "bcd" and not re.match(r"\d{3,4}\b", text_after(match))
+    if is_unit or lacks_year:
         return match[0]
     return f"{said.capitalize() if match[1][0].isupper() else said} "
 
@@ -89,7 +92,7 @@ RULES: Rules = (
     (rf"\b({_TITLE})(?:\. ?| )(?=[A-Z])(?<!Gen )", lambda m: TITLES[m[1].title()] + " "),
     (rf"(?<![\w'])(St|Dr|(?:ST|DR|dr|st)(?=\.)){_POINT}", lambda m: _place_or_title(m) + " "),
     (
-        rf"(?i)(?<![\w.'])(?<!\d )({any_of(BEFORE_NUMBERS)})\. ?(?=\d|(?-i:[IVX]+\b(?! [a-z])))",
+        rf"(?i)(?<![\w.'])({any_of(BEFORE_NUMBERS)})\. ?(?=\d|(?-i:[IVX]+\b(?! [a-z])))",
         _before_number,
     ),
     (r"\bNo (?=\d+\b(?! [a-z]+s\b))|(?:№|\b[Nn][º°]) ?|(?<![\w&])#(?=\d+\b)", "number "),

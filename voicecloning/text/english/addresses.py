@@ -31,6 +31,7 @@ _FORMATTING = any_of(
         h1 h2 h3 h4 h5 h6 ul ol li blockquote table tr td th html head body title"""
     )
 )
+_ENDING = any_of([*_ENDINGS, *word_set("COM ORG NET EDU GOV TXT PDF EXE JPG")])
 _TAIL = r"(?:[^\s<>\"]*[^\s<>\".,;:!?')\]…—])?"
 _EDGE = r"(?<![\w.+%@/\\-])"
 
@@ -66,9 +67,9 @@ RULES: Rules = (
     (rf"{_EDGE}(?:mailto:)?[\w.+%-]++@[\w-]+(?:\.[\w-]+)+", _address),
     (rf"{_EDGE}(?:[A-Z]:\\|~/|\.\.?/|/(?=[a-z][\w.-]*/\w)){_TAIL}", _address),
     (
-        rf"{_EDGE}(?:\w[\w-]*+[./])*\w[\w-]*+\.{any_of(_ENDINGS)}\b(?:(?:/|:\d){_TAIL})?",
+        rf"{_EDGE}(?:\w[\w-]*+[./])*\w[\w-]*+\.{_ENDING}\b(?:(?:/|:\d){_TAIL})?",
         _address,
     ),
-    (rf"(?<!\S)\.(?:{any_of(_ENDINGS)}|NET)\b", _address),
+    (rf"(?<!\S)\.{_ENDING}\b", _address),
     (r"(?<!\w)#(?=[^\W\d_]\w)", " hashtag "),
 )

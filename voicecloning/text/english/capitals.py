@@ -62,7 +62,7 @@ def _word(match: Match, shouted: bool) -> str:
     word, apostrophe, ending = match[0].partition("'")
     if word in _SAID_AS:
         return _SAID_AS[word] + apostrophe + ending.lower()
-    if match[0].islower() or match[0].istitle() and not (apostrophe and ending.isupper()):
+    if match[0].islower() or (match[0].istitle() and not (apostrophe and ending.isupper())):
         return match[0]
     if apostrophe and ending.lower() != "s" and word.isupper():
         return match[0].capitalize() if len(word) == 1 else match[0].lower()
@@ -81,7 +81,7 @@ def _capitals(word: str, match: Match, *, shouted: bool) -> str:
     before = word_before(match)
     shouted = shouted or any(_is_shouted_word(near) for near in (before, word_after(match)))
     if word in _WORD_OR_LETTERS:
-        is_name = word in ("US", "WHO") and before.upper() == "THE"
+        is_name = before.upper() in ("THE", "AN") and word != "AD"
         is_emphasis = (word, before) == ("AM", "I")
         return word.lower() if (shouted and not is_name) or is_emphasis else spell(word)
     if word in _ACRONYMS:
@@ -103,7 +103,9 @@ def _is_shouted_word(word: str) -> bool:
 
 
 def _mixed_case(word: str) -> str:
-    """Spell the capitals in ChatGPT or mRNA. Engines manage iPhone and McDonald themselves."""
+    """Spell the capitals in ChatGPT, mRNA or DoD. Engines manage iPhone and McDonald themselves."""
+    if re.fullmatch(r"[A-Z][a-z][A-Z]", word):
+        return spell(word)
     parts = re.findall(r"[A-Z]{2,}(?![a-z])|[A-Z]?[^A-Z]+|[A-Z]", word)
     if not any(len(part) > 1 and part.isupper() for part in parts):
         return word

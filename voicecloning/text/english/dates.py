@@ -12,7 +12,9 @@ from voicecloning.text.english.rules import (
     table,
     text_after,
     text_before,
+    word_after,
     word_before,
+    word_set,
 )
 
 MONTHS = table(
@@ -24,6 +26,12 @@ WEEKDAYS = table(
     Thurs=Thursday, Fri=Friday, Sat=Saturday, Sun=Sunday"""
 )
 
+# After these, 5:3 is a chapter and verse.
+_SCRIPTURES = word_set(
+    """Genesis Exodus Leviticus Deuteronomy Psalm Psalms Proverbs Ecclesiastes Isaiah Jeremiah
+    Matthew Mark Luke John Acts Romans Corinthians Galatians Ephesians Philippians Hebrews
+    Revelation Quran Surah"""
+)
 _MONTH_NAMES = tuple(MONTHS.values())
 _SHORT_MONTHS = (*MONTHS.keys() - {"May"}, "Sept")
 # In lower case, "march" and "may" are more often verbs.
@@ -103,8 +111,17 @@ def _duration(match: Match) -> str:
     return f"{_count(hours, 'hour')} {_count(minutes, 'minute')} and {_count(seconds, 'second')}"
 
 
+def _short_date(match: Match) -> str:
+    """Read "on 3/15" or "on 15/3". "On 3/4" could be either of two days, or a fraction."""
+    month, day = sorted(match.groups(), key=int)
+    return f"{_month(month)} {ordinal(day)}" if int(month) <= 12 < int(day) else match[0]
+
+
 def _decade(match: Match) -> str:
     written = match[1]
+    has_article = re.search(r"(?i)\b(?:the|early|mid|late)\b", text_before(match)[-14:])
+    if len(written) == 4 and match[0].endswith("'s") and word_after(match) and not has_article:
+        return f"{_year(written)}'s"
     said = numerals.year(written) if len(written) == 4 else cardinal(written)
     return numerals.plural(said.removeprefix("one ") if written in ("100", "1000") else said)
 
@@ -138,6 +155,7 @@ RULES: Rules = (
     ),
     (rf"{START}(?<!\d-)({_DAY})([-/.])({_DAY})\2({_YEAR})", _numeric_date),
     (rf"{START}({_DAY})(/)({_DAY})/(\d\d){_END}", _numeric_date),
+    (rf"(?i:(?<=\bon )|(?<=\bdue )|(?<=\buntil ))({_DAY})/({_DAY}){_END}(?! of)", _short_date),
     (rf"{START}({_DAY})-({_MONTH})-(\d{{4}}|\d\d)\b", lambda m: _date(m[3], m[2], m[1])),
     (
         rf"{START}(?<![:$£€])({_DAY}){_SUFFIX}(?: ?[-–] ?({_DAY}){_SUFFIX})? (?:of )?({_MONTH})"
@@ -150,7 +168,10 @@ RULES: Rules = (
         _month_first,
     ),
     (rf"\b({_MONTH})(,? )({_YEAR})(?! ?[-–] ?\d)", lambda m: _month(m[1]) + m[2] + _year(m[3])),
+    (rf"\b({any_of(_SCRIPTURES)} \d{{1,3}}):(?=\d)", r"\1, "),
     (rf"{START}(?P<from>{_CLOCK}|\d\d?) ?[-–—] ?(?={_CLOCK})", r"\g<from> to "),
+    (rf"{START}(?P<from>{_CLOCK})[-–](?=\d)", r"\g<from> to "),
+    (r"(?<=\d0s)[-–](?='?\d)", " to "),
     (rf"{START}(\d\d?)(?:[:.]([0-5]\d)(?::([0-5]\d))?)? ?{_HALF_DAY}", _time),
     (rf"{START}(\d{{1,3}}):([0-5]\d):([0-5]\d(?:\.\d+)?)\b", _duration),
     (rf"{START}([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d))?()(?!\w|:\d)", _time),

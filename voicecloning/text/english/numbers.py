@@ -21,7 +21,7 @@ _BEFORE_DIGITS = (
     r"ending(?: in)?)(?: is| was|:)? #?$"
 )
 _BEFORE_LONG_DIGITS = (
-    r"(?i:\b(?:order|account|ticket|invoice|reference|number|case) )$|, [A-Z]{2} $"
+    r"(?i:\b(?:order|account|ticket|invoice|reference|number|case) )$|, [A-Z] ?[A-Z] $"
 )
 _CALLING = word_set("call calls called calling ring rang text dialed dialled")
 _BEFORE_PAIRS = word_set("room flight route suite apartment highway interstate boeing error bus")
@@ -130,7 +130,10 @@ def _number(match: Match) -> str:
         return cardinal(written)
     if _counts_something(match) and before not in _BEFORE_YEAR:
         return cardinal(written)
-    if before in _CALLING or re.search(_BEFORE_DIGITS, text_before(match)):
+    is_emergency = written in ("911", "999") and re.search(
+        r"(?i)\b(?:call|dial)", match.string[:300]
+    )
+    if is_emergency or before in _CALLING or re.search(_BEFORE_DIGITS, text_before(match)):
         return digits(written)
     if len(written) > 4:
         is_identifier = len(written) > 6 and not written.endswith("000")
@@ -144,14 +147,15 @@ def _number(match: Match) -> str:
 
 SIGN_RULES: Rules = (
     (r"(?<![^\s(\[=:,/\"])[-–](?=[$£€¥]?\.?\d)(?<!\d [-–])", "minus "),
-    (r"(?<=[$£€¥])-(?=\d)", "−"),
-    (r"([$£€¥])−", r"minus \1"),
+    (r"([$£€¥])[-−](?=\d)", r"minus \1"),
+    (r"(?<=UTC|GMT)-(?=\d)", " minus "),
 )
 
 IDENTIFIER_RULES: Rules = (
     (r"(?<![\w+])\+\d{1,3}(?:[ .-]?\(\d{1,4}\))?(?:[ .-]?\d){7,12}\b", _groups),
     (rf"{START}(?:1[ .-])?(?:\(\d{{3}}\) ?|\d{{3}}[ .-])\d{{3}}[ .-]\d{{4}}\b", _groups),
     (rf"{START}(?:\(0\d{{1,4}}\)|0\d{{1,4}})(?:[ -]\d{{2,8}}){{1,4}}(?<=\d{{3}})\b", _groups),
+    (rf"{START}1-8\d\d(?=-[A-Z])", _groups),
     (rf"{START}\d{{4}}(?: \d{{4}}){{3}}\b", _groups),
     (rf"{START}(?<!-)\d+(?:-\d+){{2,}}\b", _groups),
     (rf"{START}(\d{{3}}|\d{{5}}(?=-0))-(\d{{4}}){_ALONE}", _local_phone),
@@ -193,7 +197,7 @@ RULES: Rules = (
         r"(?<![^\W_])(?=\d++(?:\.\d++)?[^\W\d_]|[^\W\d_]++\d)(?:[^\W_]|(?<=\d)\.(?=\d))+",
         lambda m: read_code(m[0]),
     ),
-    (r"(?<=[A-Z]-)\d{3,}\b", lambda m: read_code(m[0])),
+    (r"(?<=[A-Z])-(\d+(?:\.\d+)?)", lambda m: f" {read_code(m[1])}"),
     (r"(?<=[\w.])\.(?=\d)(?<!\d\.)", ". "),
     (rf"(?<!\d){NUMBER}", _number),
 )

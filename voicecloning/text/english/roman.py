@@ -52,51 +52,55 @@ def _is_pronoun(match: Match) -> bool:
 
 
 def _numeral(match: Match) -> str:
-    numeral, before = match[0], word_before(match)
-    name = before.lower()
+    numeral = match[0]
     if not re.fullmatch(_NUMERAL, numeral) or (numeral == "I" and _is_pronoun(match)):
         return numeral
-    is_small = set(numeral) <= set("IVX")
-    if is_small and before[:1].isupper():
-        # The V of "John V. Smith" is an initial.
-        if len(numeral) == 1 and re.match(r"\. [A-Z]", text_after(match)):
-            return cardinal(_value(numeral)) if name in _COUNTED else numeral
-        is_ruler = name in _RULERS and (name, numeral) != ("malcolm", "X")
-        is_heir = numeral in ("II", "III", "IV") and re.search(
-            r"\b[A-Z](?:\.|[a-z]+) [A-Z][a-z]+ $", text_before(match)
-        )
-        if (
-            is_ruler
-            or re.search(_RANKS, text_before(match))
-            or (is_heir and _has_first_name(match))
-        ):
-            return f"the {ordinal(_value(numeral))}"
-    if name in _COUNTED:
-        is_letter = numeral in ("C", "D", "L", "M") or (name == "appendix" and numeral == "X")
-        is_other = numeral in ("MIX", "CD", "DC", "MD", "CV", "MC", "DIV") or (
-            numeral == "XL" and name not in ("chapter", "bowl", "psalm")
-        )
-        return numeral if is_letter or is_other else cardinal(_value(numeral))
+    if word_before(match).lower() in _COUNTED:
+        return numeral if _is_label(match) else cardinal(_value(numeral))
     if numeral.startswith(("MCM", "MDC", "MMX")) and len(numeral) > 3:
         return year(_value(numeral))
-    if numeral in ("IV", "V", "VI", "XI"):
-        # An IV drip and a vitamin are not Rocky IV.
-        is_sequel = before.istitle() and name not in FUNCTION_WORDS and numeral != "V"
-        is_heading = not text_before(match) and re.match(r"[.:)]|$", text_after(match))
-        is_next = re.search(r"\b[IVX]+(?:,| and| or| to|[-–]) ?$", text_before(match))
-        return cardinal(_value(numeral)) if is_sequel or is_heading or is_next else numeral
-    if numeral == "I" and not text_before(match) and re.match(r"\. [A-Z][a-z]+", text_after(match)):
-        return "one"
-    is_plain = len(numeral) > 1 and is_small and numeral not in ("XX", "XXX")
-    return cardinal(_value(numeral)) if is_plain else numeral
+    if not set(numeral) <= set("IVX"):
+        return numeral
+    if _is_regnal(match):
+        return f"the {ordinal(_value(numeral))}"
+    return cardinal(_value(numeral)) if _is_plain_number(match) else numeral
 
 
-def _has_first_name(match: Match) -> bool:
-    """Tell "John Smith III" from "Final Fantasy III"."""
-    return any(
+def _is_label(match: Match) -> bool:
+    """Appendix C and "type MIX" only look like numerals."""
+    if match[0] == "XL":
+        return word_before(match).lower() not in ("chapter", "bowl", "psalm")
+    return match[0] in ("C", "D", "L", "M", "MIX", "CD", "DC", "MD", "CV", "MC", "DIV")
+
+
+def _is_regnal(match: Match) -> bool:
+    numeral, name = match[0], word_before(match)
+    if re.search(_RANKS, text_before(match)):
+        return True
+    # The V of "John V. Smith" is an initial.
+    is_initial = len(numeral) == 1 and re.match(r"\. [A-Z]", text_after(match))
+    if is_initial or not name[:1].isupper() or (name.lower(), numeral) == ("malcolm", "X"):
+        return False
+    # A first name or initial tells "John Smith III" from "Final Fantasy III".
+    is_heir = numeral in ("II", "III", "IV") and any(
         word.lower() in _RULERS or re.fullmatch(r"[A-Z]\.", word)
         for word in text_before(match).split()[-3:-1]
     )
+    return is_heir or name.lower() in _RULERS
+
+
+def _is_plain_number(match: Match) -> bool:
+    """Whether a numeral of I, V and X is one without a word such as "chapter" before it."""
+    numeral, before, after = match[0], word_before(match), text_after(match)
+    if numeral not in ("I", "V", "X", "IV", "VI", "XI", "XX", "XXX"):
+        return True
+    if not text_before(match) and re.match(r"[.:)] [A-Z][a-z]", after):
+        return True
+    if len(numeral) == 1:
+        return False
+    is_sequel = before.istitle() and before.lower() not in FUNCTION_WORDS
+    is_next = re.search(r"\b[IVX]+(?:,| and| or| to|[-–]) ?$", text_before(match))
+    return is_sequel or bool(is_next) or match.string.rstrip(".") == numeral
 
 
 def _lower_case(match: Match) -> str:

@@ -47,6 +47,7 @@ EARLY_RULES: Rules = (
     (r"(?<=[a-z])\(s\)", "s"),
     # Beside an operator, "a" is a letter.
     (r"\ba(?= ?[<>=≤≥≠+*^²³×÷](?![a-z]+>))|(?<=[<>=≤≥≠+*×÷] )a\b(?! [a-z]{2})", "A"),
+    (r"(?<!\w)\(a\)|^a(?=[.)] )", lambda m: m[0].upper()),
     (r"(?i)\((?:c)\)(?= \d{4})", "©"),
     (r"(?i)\bcopyright ©", "copyright"),
     (r"§§", " sections "),

@@ -90,7 +90,7 @@ def _measure(match: Match) -> str:
     # "A 5 km run" is a five kilometer run.
     describes = word_before(match).lower() in ("a", "an") and following not in {"", "of", "a"}
     is_one = amount == "1" and not re.search(r"\d ?[-–] ?$", text_before(match))
-    is_part = "/" in amount and not re.search(r"\d[ -]$", text_before(match))
+    is_part = re.fullmatch(r"\d/\d+", amount) and not re.search(r"\d[ -]$", text_before(match))
     said = _name(unit, many=not (is_one or is_part or describes or match["gap"] == "-"))
     if power := match["prefix"] or match["power"]:
         said = f"{_POWERS[power]} {said}"
@@ -112,20 +112,26 @@ def _height(match: Match) -> str:
 
 
 def _inches(match: Match) -> str:
-    closes_quotation = match.string.count('"', max(0, match.start() - 300), match.start()) % 2
-    return match[0] if closes_quotation else f"{match[1]}in"
+    quotes = re.findall(r'(?<!\d)"', match.string[max(0, match.start() - 300) : match.start()])
+    is_last = not text_after(match).strip(".?! ")
+    closes_quotation = len(quotes) % 2 or (is_last and not quotes and "/" not in match[1])
+    return match[0] if closes_quotation else f"{match[1]}in "
 
 
 RULES: Rules = (
     (r"(?<=\d) ?º(?=[CF]\b)", "°"),
+    (rf"{START}(\d+),(\d\d?)(?= ?(?!in\b){_UNIT}(?!\w)| [a-z]{{3,}}s\b)", r"\1.\2"),
+    (rf"{START}({NUMBER} ?{_UNIT})(?:[-–]| – )(?={NUMBER} ?{_UNIT}(?!\w))", r"\1 to "),
+    (rf"{START}({NUMBER} ?{_LENGTH}\.?) ?[x×] ?(?=\d)", r"\1 by "),
+    (rf"{START}(\d\d?) ?ft\.? ?(\d\d?) ?in\b", _height),
     (r"(?<=\d) ?° (?=[CFNSEW]\b)", "°"),
     (r"(?<=\d°)[cf]\b", lambda m: m[0].upper()),
     (
         r"(?<=\d°) ?(\d\d?)'(?: ?([\d.]+)\")?",
-        lambda m: f" {m[1]} min" + f" {m[2]} sec" * bool(m[2]),
+        lambda m: f" {m[1]} min" + f" {m[2]} sec " * bool(m[2]),
     ),
     (rf"{START}(\d\d?)' ?(\d\d?)(?:\"|''|\b)", _height),
-    (rf"{START}({NUMBER})\"(?= ?x| [a-z])", _inches),
+    (rf"{START}(\d+/\d+|{NUMBER})\"(?![^\Wx])", _inches),
     (rf"{START}(\d+)h ?(\d\d?)m(?:in)?\b", r"\1 h \2 min"),
     (rf"{START}(\d+)m ?(\d\d?)s\b", r"\1 min \2 s"),
     (r"(?<=\d) ?[x×] ?(?=\d)", lambda m: m[0] if text_before(m)[-2:].strip() == "0" else " × "),
