@@ -64,6 +64,7 @@ def test_sentences_end_where_a_reader_ends_them(sentences):
         ),
         ("Yesterday we visited\nParis and Rome.", ["Yesterday we visited Paris and Rome."]),
         ("An extra-\nordinary, soft-\nfooted cat.", ["An extraordinary, soft-footed cat."]),
+        ("\x1b[32mGreen\xa0text\x1b[0m", ["Green text"]),
         ("Shopping list\nMilk\nEggs", ["Shopping list", "Milk", "Eggs"]),
         ("Chapter One\nIt was dark.", ["Chapter One", "It was dark."]),
     ],
@@ -142,6 +143,8 @@ def test_another_language_is_refused_by_name(text, name):
     "text",
     [
         "Crème brûlée",
+        "I love crème brûlée.",
+        "Résumé, naïve, façade.",
         "José García visited São Paulo.",
         "Los Angeles, San Francisco, Santa Barbara",
         "Order tacos al pastor con queso.",

@@ -98,7 +98,7 @@ def _inline(source: str, references: dict[str, object]) -> str:
     marks = len(re.findall(r"[*_`\[<&\\~]", source))
     if not marks or marks > _MOST_MARKS:
         return source
-    return _text_of(_parser().parseInline(source, references))
+    return _text_of(_parser().inline.parse(source, _parser(), references, []))
 
 
 def _text_of(tokens: Sequence["Token"]) -> str:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 _INVISIBLE = re.compile(
+    r"\x1b\[[\d;]{0,30}[A-Za-z]|"  # A terminal's colour codes.
     "[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069"
     "\ufeff\ud800-\udfff]"
 )

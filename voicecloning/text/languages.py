@@ -45,13 +45,16 @@ _SCRIPTS = {
     }.items()
 }
 _NAMES = _LATIN | {code: name for names in _SCRIPTS.values() for code, name in names.items()}
-_ENGLISH = FUNCTION_WORDS - word_set("a an i in is me am as so on do per via was will her has he")
+# Function words, less those that are common in other languages too.
+_ENGLISH = FUNCTION_WORDS - word_set(
+    "a an i in is me am as so on do to at for per via was will her has he"
+)
 # Common words of other languages that the dictionary lists too, mostly as names.
 _FOREIGN = word_set(
     """le la les un une des du de et est je tu il elle nous vous que qui pas sur dans avec pour ce
     mon ma au tout bonjour merci el los las y es en mi por para con una muy yo se su del hola
     gracias buenos der die das und ich ein eine nicht mit sie wir bin den dem zu auf di che non
-    sono e o os um uma com em eu da het een ik van och og jag er det na"""
+    sono e o os um uma com em eu da het een ik van och og jag er det na til jest"""
 )
 _WORDS = r"[^\W\d_]+"
 _SAMPLE = 2000
@@ -141,8 +144,13 @@ def _has_foreign_words(text: str) -> bool:
         common
     ):
         return False
-    foreign = sum(word in _FOREIGN or not word.isascii() or not is_listed(word) for word in common)
-    return foreign >= 2 and 3 * foreign >= len(common)
+    foreign = set(filter(_is_foreign, common))
+    return len(foreign) >= 2 and 3 * len(foreign) >= len(set(common))
+
+
+def _is_foreign(word: str) -> bool:
+    # The dictionary has loan words such as "crème". A short word with an accent is seldom one.
+    return word in _FOREIGN or not is_listed(word) or (len(word) < 4 and not word.isascii())
 
 
 def _rank(text: str, languages: Collection[str]) -> list[tuple[str, float]]:

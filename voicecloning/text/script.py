@@ -1,5 +1,6 @@
 """Text to a script: the sentences to say and the pauses between them."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
@@ -58,8 +59,8 @@ def _written_sentences(text: str) -> list[Sentence]:
 
 
 def _single_spaced(text: str) -> str:
-    # No-break spaces stay, since they may group a number's digits.
-    return " ".join(filter(None, text.replace("\t", " ").split(" ")))
+    # A special space between digits stays, since it may group them.
+    return re.sub(r"(?<!\d)\s+|\s+(?!\d)|\s{2,}|\t", " ", text)
 
 
 def _lengthen_pause(sentences: list[Sentence], seconds: float) -> None:
