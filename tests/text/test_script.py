@@ -32,6 +32,7 @@ def first_pause(text):
         ["Come at 5 p.m. Friday or at 6 p.m.", "John will."],
         ["“We’ll go,” she said.", "“Why?” he asked.", "“Stop!” Ann shouted."],
         ["See No. 5 and Fig. 2.", "I said no.", "So did I.", "John too."],
+        ["Press Ctrl+Z.", "Try Plan B.", "Ask John B. Smith."],
         ["Wait... what?", "Fine!"],
         ["i went home.", "then i slept."],
         ["If a < b, use <b>bold</b>.", "Well done. 🎉"],

@@ -32,6 +32,7 @@ READINGS = {
         500-1000 people => five hundred to one thousand people
         5 - 3 = 2 => five minus three equals two
         x² + 2^10 => X squared plus two to the power of ten
+        2 ** 8 => two to the power of eight
         1920x1080 => nineteen twenty by ten eighty
     """,
     "dates": """
@@ -59,6 +60,7 @@ READINGS = {
         It fell to -4°C on pages 10–12. => It fell to minus four degrees Celsius on pages ten to twelve.
         A 5 km run at 12 km/h => A five kilometer run at twelve kilometers per hour
         1 kg, 16GB, 20 m² => one kilogram, sixteen gigabytes, twenty square meters
+        12st 4lb => twelve stone four pounds
         1500 m => one thousand five hundred meters
         5'11" or 6 ft 1 in => five feet eleven inches or six feet one inch
         a 27" monitor => a twenty-seven inch monitor

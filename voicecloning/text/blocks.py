@@ -34,7 +34,7 @@ _TABLE_RULE = r"(?=.*\|)(?=.*-)[ |:+=-]+"
 _ENDED = r"[.!?…:][\"'”’)]*$"
 # No one wraps lines at a greater width, so a longer line is a paragraph.
 _WIDEST_WRAP = 120
-# The parser's inline rules take more than linear time on a paragraph full of unmatched marks.
+# The parser's inline rules can copy the rest of a paragraph at each mark, so marks are capped.
 _MOST_MARKS = 2000
 
 

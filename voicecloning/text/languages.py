@@ -54,7 +54,8 @@ _FOREIGN = word_set(
     """le la les un une des du de et est je tu il elle nous vous que qui pas sur dans avec pour ce
     mon ma au tout bonjour merci el los las y es en mi por para con una muy yo se su del hola
     gracias buenos der die das und ich ein eine nicht mit sie wir bin den dem zu auf di che non
-    sono e o os um uma com em eu da het een ik van och og jag er det na til jest"""
+    sono e o os um uma com em eu da het een ik van och og jag er det na til jest
+    qué más días todos"""
 )
 _WORDS = r"[^\W\d_]+"
 _SAMPLE = 2000
@@ -150,7 +151,7 @@ def _has_foreign_words(text: str) -> bool:
 
 def _is_foreign(word: str) -> bool:
     # The dictionary has loan words such as "crème". A short word with an accent is seldom one.
-    return word in _FOREIGN or not is_listed(word) or (len(word) < 4 and not word.isascii())
+    return word in _FOREIGN or not is_listed(word) or (len(word) < 3 and not word.isascii())
 
 
 def _rank(text: str, languages: Collection[str]) -> list[tuple[str, float]]:

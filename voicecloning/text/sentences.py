@@ -91,6 +91,9 @@ def _is_full_stop(before: str, following: re.Match[str], *, is_first: bool) -> b
         return False
     if word in ("Dr", "St") and not re.search(r"\b(?:[A-Z][a-z]+|\d+[a-z]{2}) ..$", before):
         return False
+    # A letter that labels something is no one's initial.
+    if re.search(r"(?:[+/&]|\b(?i:plan|vitamin|appendix|option|grade|type|model) )[A-Z]$", before):
+        return True
     if word == "I" and re.search(r"(?:\b[a-z]+|War) I$", before):
         return True
     return next_word.istitle() and next_word.lower() in _OPENERS

@@ -123,6 +123,7 @@ RULES: Rules = (
     (rf"{START}(\d+),(\d\d?)(?= ?(?!in\b){_UNIT}(?!\w)| [a-z]{{3,}}s\b)", r"\1.\2"),
     (rf"{START}({NUMBER} ?{_UNIT})(?:[-–]| – )(?={NUMBER} ?{_UNIT}(?!\w))", r"\1 to "),
     (rf"{START}({NUMBER} ?{_LENGTH}\.?) ?[x×] ?(?=\d)", r"\1 by "),
+    (rf"{START}(\d\d?) ?st(?= ?\d\d? ?lb)", r"\1 stone "),
     (rf"{START}(\d\d?) ?ft\.? ?(\d\d?) ?in\b", _height),
     (r"(?<=\d) ?° (?=[CFNSEW]\b)", "°"),
     (r"(?<=\d°)[cf]\b", lambda m: m[0].upper()),
