@@ -46,3 +46,11 @@ def studio(settings, engine, transcriber):
     """A studio on the fake models."""
     with Studio(settings, engine=engine, transcriber=transcriber) as studio:
         yield studio
+
+
+@pytest.fixture
+def fake_models(monkeypatch, tmp_path, engine, transcriber):
+    """For code that makes its own studio: it gets the fakes, and a library in `tmp_path`."""
+    monkeypatch.setenv("VOICECLONING_VOICES", str(tmp_path / "voices"))
+    monkeypatch.setattr("voicecloning.studio.create_engine", lambda _: engine)
+    monkeypatch.setattr("voicecloning.studio.create_transcriber", lambda _: transcriber)

@@ -81,11 +81,11 @@ class Catalog:
         voice_id = wanted.id if isinstance(wanted, Voice) else wanted
         if not any(voice_id == damaged.id for damaged in self._library.scan()[1]):
             voice_id = self.find_saved(wanted).id
-        self._library.delete(voice_id)
         with self._lock:
-            live = self._live.pop(voice_id, None)
+            live = self._live.get(voice_id)
         if live is not None and live.fit is not None:
             live.fit.cancel()
+        self._library.delete(voice_id)
 
     def _voice(self, voice_id: str, record: VoiceRecord) -> Voice:
         fresh = Voice(voice_id, self._info, self._library, record=record)

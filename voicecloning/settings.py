@@ -83,6 +83,11 @@ class Settings:
             )
 
 
+def expand_path(path: str | os.PathLike[str]) -> Path:
+    # Path.expanduser would raise for a file such as "~take.wav".
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def _variable(name: str) -> str:
     return _PREFIX + _SHORT_VARIABLES.get(name, name.upper())
 
@@ -99,7 +104,7 @@ def _default_home() -> Path:
 def _parse(name: str, value: Any) -> Any:
     match name:
         case "home" | "voices_dir" | "models_dir":
-            return Path(value).expanduser().absolute()
+            return expand_path(value).absolute()
         case "threads":
             return _whole_number(name, value, 1, 1024)
         case "port":

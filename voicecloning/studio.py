@@ -14,7 +14,7 @@ from voicecloning.runtime.models import Models, ModelStatus
 from voicecloning.runtime.scheduler import Priority
 from voicecloning.runtime.speaking import Speech, check_options, choose_seed
 from voicecloning.runtime.worker import Job, Worker
-from voicecloning.settings import DEFAULT_EFFORT, LOCAL_OWNER, Settings
+from voicecloning.settings import DEFAULT_EFFORT, LOCAL_OWNER, Settings, expand_path
 from voicecloning.store.library import DamagedVoice, Library
 from voicecloning.store.record import ConsentMethod
 from voicecloning.take import Take
@@ -72,7 +72,8 @@ class Studio:
         if name is not None:
             self.check_name(name)
         voice = self.check(recordings, denoise=denoise)
-        self.finish_clone(voice, name, effort, transcript, "api", progress)
+        fit = self.start_fit(voice, effort, transcript=transcript)
+        self.finish_clone(voice, fit, name, "api", progress)
         return voice
 
     def improve(
@@ -119,13 +120,13 @@ class Studio:
 
     def export_voice(self, voice: Voice | str, path: PathLike) -> Path:
         """Write the voice as one file, at `path` or, if that is a folder, inside it."""
-        return self._library.export(self._catalog.find_saved(voice).id, _path(path))
+        return self._library.export(self._catalog.find_saved(voice).id, expand_path(path))
 
     def import_voice(
         self, path: PathLike, name: str | None = None, *, consent: ConsentMethod = "api"
     ) -> Voice:
         """With no `name` it keeps its own, with a number added if that is taken."""
-        return self.voice(self._library.import_(_path(path), consent, name))
+        return self.voice(self._library.import_(expand_path(path), consent, name))
 
     # The calls below serve this package's front ends. They are not public, and may change.
     # Each `start_` call refuses bad input at once, and otherwise returns without waiting.
@@ -147,10 +148,15 @@ class Studio:
         self._library.check_writable()
         return name
 
+    def check_options(
+        self, seed: float | None, options: Mapping[str, float | None]
+    ) -> tuple[int, dict[str, float]]:
+        return choose_seed(seed), check_options(self.info, options)
+
     def check(self, recordings: Recordings, *, denoise: bool = False) -> Voice:
         """An unsaved voice with no fit yet. It lives for as long as it is held or being fitted."""
         paths = [recordings] if isinstance(recordings, str | os.PathLike) else recordings
-        return self._catalog.draft([_path(path) for path in paths], denoise)
+        return self._catalog.draft([expand_path(path) for path in paths], denoise)
 
     def script(self, text: str) -> Script:
         from voicecloning.text.script import make_script
@@ -183,30 +189,24 @@ class Studio:
         A stopped take's finished sentences are the handle's `partial`. With `stream`, iterating
         the handle gives each chunk of audio too.
         """
-        checked, seed = check_options(self.info, options or {}), choose_seed(seed)
+        seed, checked = self.check_options(seed, options or {})
         voice = self.voice(voice)
         script = text if isinstance(text, Script) else self.script(text)
         if not voice.ready:
             self.start_fit(voice, "quick")
         speech = Speech(self._models, LOCAL_OWNER, voice, script, checked, seed)
-        return self._worker.submit(LOCAL_OWNER, speech.run(stream), salvage=speech.salvage)
+        return self._worker.submit(LOCAL_OWNER, speech.run(stream), salvage=lambda: speech.take)
 
     def finish_clone(
         self,
         voice: Voice,
+        fit: Handle[None],
         name: str | None,
-        effort: Effort,
-        transcript: str | None,
         consent: ConsentMethod,
         progress: OnProgress,
     ) -> None:
-        """Wait for a checked voice's fit, saving it under `name` as soon as it can speak."""
-        fit = self.start_fit(voice, effort, transcript=transcript)
+        """Wait for a voice's fit, saving the voice under `name` as soon as it can speak."""
         cloning.wait_and_save(fit, voice, name, consent, progress)
 
     def submit(self, job: Job[T], priority: Priority = Priority.LISTENING) -> Handle[T]:
         return self._worker.submit(LOCAL_OWNER, job, priority)
-
-
-def _path(path: PathLike) -> Path:
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path.expanduser raises for "~take.wav")

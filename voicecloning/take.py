@@ -1,12 +1,11 @@
 """What was said: the audio, and where each sentence lies in it."""
 
 import os
-import threading
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from voicecloning.contracts import Audio, Effort, Script
+from voicecloning.contracts import Audio, Effort
+from voicecloning.settings import expand_path
 
 
 @dataclass(frozen=True)
@@ -20,53 +19,21 @@ class SpokenSentence:
     verdict: str = "unchecked"
 
 
+@dataclass(frozen=True, eq=False)
 class Take:
-    """The first sentences of a script, as many as there are `pieces`."""
-
-    def __init__(
-        self,
-        script: Script,
-        pieces: Sequence[Audio],
-        *,
-        owner: str,
-        seed: int,
-        effort: Effort | None,
-    ) -> None:
-        self.owner = owner
-        self.seed = seed
-        self.effort = effort
-        """That of the voice's version that spoke, or None for a built-in voice."""
-        self.complete = len(pieces) == len(script.sentences)
-        self._pieces = list(zip(script.sentences, pieces, strict=False))
-        self._joined: tuple[Audio, tuple[SpokenSentence, ...]] | None = None
-        self._lock = threading.Lock()
-
-    @property
-    def audio(self) -> Audio:
-        return self._join()[0]
-
-    @property
-    def sentences(self) -> tuple[SpokenSentence, ...]:
-        return self._join()[1]
+    audio: Audio = field(repr=False)
+    sentences: tuple[SpokenSentence, ...]
+    seed: int
+    effort: Effort | None
+    """That of the voice's version that spoke, or None for a built-in voice."""
+    complete: bool
+    """False if it was stopped, and has only the script's first sentences."""
+    owner: str
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the audio in the format that the suffix names: wav, mp3, flac, opus or m4a."""
         from voicecloning.audio.encode import write_audio
 
-        path = Path(path).expanduser()
+        path = expand_path(path)
         write_audio(self.audio, path)
         return path
-
-    def _join(self) -> tuple[Audio, tuple[SpokenSentence, ...]]:
-        # Left to the first reader: joining a chapter would be a long step for the worker.
-        from voicecloning.audio.join import join
-
-        with self._lock:
-            if self._joined is None:
-                audio, times = join([(piece, s.pause_after) for s, piece in self._pieces])
-                sentences = tuple(
-                    SpokenSentence(sentence.text, sentence.spoken, start, end)
-                    for (sentence, _), (start, end) in zip(self._pieces, times, strict=True)
-                )
-                self._joined, self._pieces = (audio, sentences), []
-            return self._joined

@@ -49,6 +49,7 @@ class Voice:
         self.fit_effort: Effort = "quick"
         """The effort that `fit` was asked for."""
         self.heard = record.reference.heard if record else ""
+        self.being_heard = False
         self.lock = threading.RLock()
         self._info = info
         self._library = library
@@ -56,7 +57,6 @@ class Voice:
         self._record = record
         self._reference = reference
         self._originals = originals
-        self._transcript_notes: tuple[Note, ...] = ()
         # The best version and the transcript that it was made from, until the library has it.
         self._unstored: tuple[Features, str] | None = None
 
@@ -168,9 +168,16 @@ class Voice:
             current = self._version()
             if current is None or current[1] != transcript or is_better(features, current[0]):
                 self._unstored = features, transcript
-            if self.saved:
-                # The library compares too: its fit may be damaged, or another process's better.
-                self._store(self._unstored or (features, transcript))
+            elif self.saved and not self._unstored:
+                # The library takes a worse fit in place of one whose file is damaged.
+                self._record = self._library.add_fit(self.id, features, transcript)
+            self.store()
+
+    def store(self) -> None:
+        with self.lock:
+            if self.saved and self._unstored:
+                self._record = self._library.add_fit(self.id, *self._unstored)
+                self._unstored = None
 
     def save(self, name: str, consent: ConsentMethod) -> None:
         with self.lock:
@@ -188,12 +195,7 @@ class Voice:
                 self._record = self._library.set_transcript(self.id, latest, self.heard)
             if self._unstored is fit:
                 self._unstored = None
-            elif self._unstored:
-                self._store(self._unstored)
-
-    def _store(self, version: tuple[Features, str]) -> None:
-        self._record = self._library.add_fit(self.id, *version)
-        self._unstored = None
+            self.store()
 
     def _set_transcript(self, typed: str, heard: str) -> None:
         from voicecloning.text.transcript import fit_transcript
@@ -202,14 +204,13 @@ class Voice:
             fit_transcript(typed, heard) if typed and heard else (typed or heard, ())
         )
         reference = self.reference
-        kept = [note for note in reference.notes if note not in self._transcript_notes]
-        all_notes = tuple(dict.fromkeys([*kept, *notes]))
-        reference = replace(reference, transcript=transcript, notes=all_notes)
+        kept = [note for note in reference.notes if not note.code.startswith("transcript")]
+        reference = replace(reference, transcript=transcript, notes=(*kept, *notes))
         if self.saved:
             self._record = self._library.set_transcript(self.id, reference, heard)
         else:
             self._reference = reference
-        self.heard, self._transcript_notes = heard, notes
+        self.heard = heard
 
     def _version(self) -> tuple[Features | FitEntry, str] | None:
         if unstored := self._unstored:

@@ -1,6 +1,8 @@
 """The speech models. Making one is cheap: torch is imported only when it loads."""
 
-from voicecloning.contracts import Engine, InputError, Transcriber
+from typing import Any
+
+from voicecloning.contracts import Engine, InputError, Progress, Steps, Transcriber
 from voicecloning.settings import Settings
 
 
@@ -16,3 +18,11 @@ def create_transcriber(settings: Settings) -> Transcriber:
     from voicecloning.engines.whisper import Whisper
 
     return Whisper(settings)
+
+
+def bench(settings: Settings) -> Steps[dict[str, Any]]:
+    """A job that times the engine. Being a generator, it imports torch on the inference thread."""
+    yield Progress("Loading the speech model")
+    from voicecloning.engines.kokoro import bench
+
+    return (yield from bench.bench(settings))

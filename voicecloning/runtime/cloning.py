@@ -9,7 +9,6 @@ from voicecloning.contracts import (
     Features,
     InputError,
     Progress,
-    Steps,
     StorageError,
     Transcript,
 )
@@ -17,10 +16,12 @@ from voicecloning.runtime.handle import Handle, OnProgress
 from voicecloning.runtime.models import Models
 from voicecloning.runtime.scheduler import Priority
 from voicecloning.runtime.status import Status
-from voicecloning.runtime.worker import Job
+from voicecloning.runtime.worker import Job, Wait
 from voicecloning.settings import MAX_TRANSCRIPT_CHARACTERS
 from voicecloning.store.record import ConsentMethod
 from voicecloning.voice import Voice
+
+_LISTENING = "Listening to the recording"
 
 
 def check_request(effort: str, transcript: str | None) -> None:
@@ -46,14 +47,17 @@ def start_fit(
         raise InputError(f"“{voice.name}” is built in, and needs no fit. Choose a clone.")
     with voice.lock:
         corrected = voice.correct(typed)
-        if (fit := voice.fit) and not fit.done:
-            enough = EFFORTS.index(voice.fit_effort) >= EFFORTS.index(effort)
-            if enough and not corrected and not fit.cancel_requested:
-                return fit
-            fit.cancel()
-        job = _nothing() if voice.has_reached(effort) else _fit(models, voice, effort)
+        earlier = voice.fit
+        if earlier and not (earlier.done or earlier.cancel_requested):
+            effort = max(effort, voice.fit_effort, key=EFFORTS.index)
+            if effort == voice.fit_effort and not corrected:
+                return earlier
+        job = _store_only(voice) if voice.has_reached(effort) else _fit(models, voice, effort)
         priority = Priority.BACKGROUND if voice.up_to_date else Priority.BULK
         voice.fit, voice.fit_effort = submit(job, priority), effort
+        # Only now, so that a take that waits for the voice never finds it with no fit running.
+        if earlier:
+            earlier.cancel()
         return voice.fit
 
 
@@ -77,14 +81,23 @@ def wait_and_save(
         save_if_ready()
 
 
-def transcribe(models: Models, voice: Voice) -> Steps[str]:
+def transcribe(models: Models, voice: Voice) -> Job[str]:
     """Fill in the voice's transcript. A reference is listened to only once."""
-    if not voice.heard:
+    while voice.being_heard:
+        # Another job is at it. Sharing its load shows this job's caller the download too.
         yield from models.transcriber_load.ensure()
-        yield Progress("Listening to the recording")
-        heard = yield from models.transcriber.transcribe(voice.reference.audio)
-        _check_heard(heard, models.engine.info.languages)
-        voice.hear(heard.text)
+        yield Progress(_LISTENING)
+        yield Wait(lambda: not voice.being_heard)
+    if not voice.heard:
+        voice.being_heard = True
+        try:
+            yield from models.transcriber_load.ensure()
+            yield Progress(_LISTENING)
+            heard = yield from models.transcriber.transcribe(voice.reference.audio)
+            _check_heard(heard, models.engine.info.languages)
+            voice.hear(heard.text)
+        finally:
+            voice.being_heard = False
     return voice.transcript
 
 
@@ -95,9 +108,13 @@ def _check_heard(heard: Transcript, languages: tuple[str, ...]) -> None:
             "Record about ten seconds of one person speaking clearly."
         )
     if heard.language not in languages:
-        wanted = " or ".join(languages)
+        from babel import Locale
+
+        names = Locale("en").languages
+        found = names.get(heard.language, "another language")
+        wanted = " or ".join(names.get(code, code) for code in languages)
         raise InputError(
-            f"The recording seems to be in {heard.language}, and this engine "
+            f"The recording seems to be in {found}, and this engine "
             f"can learn a voice only from {wanted}. Record the same person speaking {wanted}."
         )
 
@@ -124,5 +141,7 @@ def _fit(models: Models, voice: Voice, effort: Effort) -> Job[None]:
                 yield event
 
 
-def _nothing() -> Job[None]:
+def _store_only(voice: Voice) -> Job[None]:
+    """There is nothing to fit, but a full disk may have kept the last version out."""
     yield from ()
+    voice.store()

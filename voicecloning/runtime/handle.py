@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Generic, Self, TypeVar, cast
 
 from voicecloning.contracts import Chunk, Progress
-from voicecloning.runtime.status import Estimator, Status
+from voicecloning.runtime.status import QUEUED, Estimator, Status
 
 T = TypeVar("T")
 OnProgress = Callable[[Status], object] | None
@@ -23,7 +23,7 @@ class Handle(Generic[T]):
     """
 
     def __init__(self, wake_worker: Callable[[], None]) -> None:
-        self.status = Status("Waiting")
+        self.status = QUEUED
         self.done = False
         self.cancel_requested = False
         self.error: Exception | None = None

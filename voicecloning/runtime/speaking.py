@@ -24,7 +24,8 @@ from voicecloning.runtime.models import Models
 from voicecloning.runtime.scheduler import Priority
 from voicecloning.runtime.worker import Job, Wait
 from voicecloning.settings import MAX_SEED
-from voicecloning.take import Take
+from voicecloning.store.reel import Reel
+from voicecloning.take import SpokenSentence, Take
 from voicecloning.voice import Voice
 
 # A take with this much audio made is a long one, and gives way to short requests.
@@ -34,7 +35,7 @@ _LISTENING_SECONDS = 60
 def check_options(info: EngineInfo, options: Mapping[str, float | None]) -> dict[str, float]:
     """The options that were given, each known to the engine and within its range."""
     known = {option.name: option for option in info.options}
-    checked = {}
+    checked: dict[str, float] = {}
     for name, value in options.items():
         if value is None:
             continue
@@ -84,46 +85,47 @@ class Speech:
         self._options = options
         self._seed = seed
         self._features = None if voice.builtin or voice.awaits_fit else voice.features()
-        self._finished: list[Audio] = []
+        self._reel = Reel(models.engine.info.sample_rate)
+        self._finished: list[SpokenSentence] = []
+        self.take: Take | None = None
+        """The finished sentences, set when the job ends in any way, unless there are none."""
 
     def run(self, stream: bool) -> Job[Take]:
         """With `stream`, chunks are yielded too, their `line` being the sentence's index."""
         yield from self._models.engine_load.ensure()
-        if self._features is None:
-            self._features = yield from self._obtain_features()
+        features = self._features or (yield from self._obtain_features())
+        try:
+            yield from self._speak_script(features, stream)
+        finally:
+            take = Take(
+                audio=self._reel.finish(),
+                sentences=tuple(self._finished),
+                seed=self._seed,
+                effort=None if self._voice.builtin else features.effort,
+                complete=len(self._finished) == len(self._script.sentences),
+                owner=self._owner,
+            )
+            self.take = take if take.sentences else None
+        return take
+
+    def _speak_script(self, features: Features, stream: bool) -> Job[None]:
         sentences = self._script.sentences
         size = self._models.engine.info.largest_batch
-        total = sum(len(sentence.spoken) for sentence in sentences)
-        said, seconds = 0, 0.0
+        said, total = 0, sum(len(sentence.spoken) for sentence in sentences)
         for first in range(0, len(sentences), size):
-            progress = Progress("Speaking", said / max(total, 1))
+            progress = Progress("Speaking", said / total)
             yield progress
             lines = [
-                Line(s.spoken, self._features, self._options, sentence_seed(self._seed, index))
-                for index, s in enumerate(sentences[first : first + size], first)
+                Line(sentence.spoken, features, self._options, sentence_seed(self._seed, index))
+                for index, sentence in enumerate(sentences[first : first + size], first)
             ]
-            with closing(self._speak(lines, first)) as chunks:
+            with closing(self._speak_batch(lines, first)) as chunks:
                 for chunk in chunks:
                     yield chunk if stream and (chunk.last or len(chunk.samples)) else progress
             said += sum(len(line.text) for line in lines)
-            seconds += sum(audio.seconds for audio in self._finished[first:])
-            if seconds > _LISTENING_SECONDS:
+            if self._finished[-1].end > _LISTENING_SECONDS:
                 yield Priority.BULK
         yield Progress("Speaking", 1.0)
-        return self._take()
-
-    def salvage(self) -> Take | None:
-        return self._take() if self._finished else None
-
-    def _take(self) -> Take:
-        assert self._features is not None
-        return Take(
-            self._script,
-            self._finished,
-            owner=self._owner,
-            seed=self._seed,
-            effort=None if self._voice.builtin else self._features.effort,
-        )
 
     def _obtain_features(self) -> Job[Features]:
         voice = self._voice
@@ -139,8 +141,7 @@ class Speech:
             raise error
         return features
 
-    def _speak(self, lines: Sequence[Line], first: int) -> Generator[Chunk, None, None]:
-        rate = self._models.engine.info.sample_rate
+    def _speak_batch(self, lines: Sequence[Line], first: int) -> Generator[Chunk, None, None]:
         parts: list[list[Samples]] = [[] for _ in lines]
         ended: set[int] = set()
         chunks = self._models.engine.speak(lines)
@@ -156,10 +157,22 @@ class Speech:
                     ended.add(chunk.line)
                 # A batch ends in any order, and a stopped take must have no holes.
                 while (line := len(self._finished) - first) in ended:
-                    self._finished.append(Audio(np.concatenate(parts[line]), rate))
+                    self._finish_sentence(np.concatenate(parts[line]))
                 yield Chunk(first + chunk.line, chunk.samples, chunk.last)
         finally:
             if isinstance(chunks, Generator):
                 chunks.close()
         if len(ended) < len(lines):
             raise ModelError("The model left a sentence unfinished. Try again with another seed.")
+
+    def _finish_sentence(self, samples: Samples) -> None:
+        from voicecloning.audio.join import join
+
+        # Join trims and levels each sentence by itself, so it can be given them one at a time.
+        audio, _ = join([(Audio(samples, self._models.engine.info.sample_rate), 0.0)])
+        sentences, index = self._script.sentences, len(self._finished)
+        pause = sentences[index - 1].pause_after if index else 0.0
+        times = self._reel.add(pause, audio.samples)
+        self._finished.append(
+            SpokenSentence(sentences[index].text, sentences[index].spoken, *times)
+        )

@@ -18,6 +18,9 @@ class Status:
     seconds_left: float | None = None
 
 
+QUEUED = Status("Waiting")
+
+
 class Estimator:
     """Extrapolates from the recent pace, which changes as other jobs come and go."""
 

@@ -168,7 +168,7 @@ def _attempt(clean_up: Callable[[], T]) -> T | None:
 
 
 def release_frames(error: BaseException) -> None:
-    """Free the tensors that tracebacks hold: a caller may keep the error for as long as it likes."""
+    """Free the tensors that tracebacks hold: a caller may keep the error for long."""
     pending, seen = [error], set()
     while pending:
         link = pending.pop()

@@ -51,7 +51,9 @@ def read_record(folder: Path) -> VoiceRecord:
 
 
 def write_record(folder: Path, record: VoiceRecord) -> None:
-    disk.write(folder / RECORD_FILE, record.to_json())
+    data = record.to_json()
+    VoiceRecord.from_json(data)  # Never commit what couldn't be read back.
+    disk.write(folder / RECORD_FILE, data)
 
 
 def write_recordings(folder: Path, originals: Sequence[Original]) -> tuple[RecordingEntry, ...]:

@@ -4,6 +4,7 @@ import errno
 import hashlib
 import os
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from voicecloning.contracts import StorageError
 from voicecloning.store.record import FileEntry
 
 _BLOCK = 2**20
+# Windows refuses a rename for as long as a reader or a virus scanner has a file open.
+_TRIES = 40 if os.name == "nt" else 1
 
 
 @contextmanager
@@ -39,8 +42,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        draft.replace(path)
-        sync_folder(path.parent)
+        move(draft, path)
     finally:
         with suppress(OSError):
             draft.unlink()
@@ -67,7 +69,20 @@ def copy(source: IO[bytes], target: IO[bytes], limit: int) -> FileEntry:
     return FileEntry(size=size, sha256=digest.hexdigest())
 
 
-def sync_folder(folder: Path) -> None:
+def move(source: Path, target: Path) -> None:
+    """Rename, and make that last."""
+    for tries_left in reversed(range(_TRIES)):
+        try:
+            source.replace(target)
+            break
+        except PermissionError:
+            if not tries_left:
+                raise
+            time.sleep(0.05)
+    _sync_folder(target.parent)
+
+
+def _sync_folder(folder: Path) -> None:
     # Windows and some network file systems can't sync a folder.
     with suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)

@@ -20,8 +20,8 @@ from voicecloning.settings import LOCAL_OWNER, MAX_NAME_CHARACTERS
 from voicecloning.store import archive, contents, disk
 from voicecloning.store.names import clean_name, name_key
 from voicecloning.store.record import (
+    FITS_FOLDER,
     RECORD_FILE,
-    REFERENCE_FILE,
     Consent,
     ConsentMethod,
     DamageError,
@@ -192,8 +192,7 @@ class Library:
         with self._locked():
             with suppress(StorageError):
                 self.record(voice_id)
-            self._folder_of(voice_id).rename(self.folder / f"{_SCRATCH}{new_id()}")
-            disk.sync_folder(self.folder)
+            disk.move(self._folder_of(voice_id), self.folder / f"{_SCRATCH}{new_id()}")
             self._sweep()
 
     def export(self, voice_id: str, path: Path) -> Path:
@@ -255,8 +254,7 @@ class Library:
 
     def _publish(self, scratch: Path, voice_id: str, record: VoiceRecord) -> None:
         contents.write_record(scratch, record)
-        scratch.rename(self.folder / voice_id)
-        disk.sync_folder(self.folder)
+        disk.move(scratch, self.folder / voice_id)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -296,7 +294,7 @@ class Library:
 def _holds_a_voice(folder: Path) -> bool:
     """Other folders, such as one where a user keeps recordings, are none of our business."""
     try:
-        marks = (folder / name for name in (RECORD_FILE, REFERENCE_FILE))
+        marks = (folder / name for name in (RECORD_FILE, FITS_FOLDER))
         return not folder.name.startswith(".") and any(mark.exists() for mark in marks)
     except OSError:
         return False
@@ -313,7 +311,7 @@ def _remove_scratch(scratch: Path) -> None:
 def _prune(folder: Path, record: VoiceRecord) -> None:
     """Remove superseded fits, and the drafts of killed writers. Needs the lock."""
     listed = {folder / fit.path for fit in record.fits}
-    for pattern in ("fits/[0-9]*.safetensors", "fits/.*.part", ".*.part"):
+    for pattern in (f"{FITS_FOLDER}/[0-9]*.safetensors", "**/.*.part"):
         for path in set(folder.glob(pattern)) - listed:
             with suppress(OSError):
                 path.unlink()

@@ -13,6 +13,7 @@ from voicecloning.store.names import clean_name
 FORMAT = 1
 RECORD_FILE = "voice.json"
 REFERENCE_FILE = "reference.wav"
+FITS_FOLDER = "fits"
 CONSENT_STATEMENT = "This is my own voice, or I have the speaker's permission to clone and use it."
 
 ConsentMethod = Literal["confirmed", "notice", "api"]
@@ -86,7 +87,7 @@ class FitEntry(FileEntry, frozen=True):
 
     @property
     def path(self) -> str:
-        return f"fits/{self.number:04}.safetensors"
+        return f"{FITS_FOLDER}/{self.number:04}.safetensors"
 
 
 class VoiceRecord(_Model, frozen=True):
