@@ -1,0 +1,42 @@
+"""The command line. Results go to stdout, and progress and refusals to stderr."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+REFUSED = 2
+INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        # A name or a text may hold letters that the terminal's encoding lacks.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        return _run(argv)
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        # Python would complain again when it flushes stdout at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BROKEN_PIPE
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    # Imported here, so that Ctrl-C is clean from the first moment.
+    from voicecloning.cli.parser import build_parser
+    from voicecloning.contracts import VoiceCloningError
+
+    try:
+        arguments = build_parser().parse_args(argv)
+        arguments.run(arguments)
+        sys.stdout.flush()
+    except VoiceCloningError as error:
+        print(error, file=sys.stderr)
+        return REFUSED
+    return 0
