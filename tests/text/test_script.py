@@ -132,6 +132,7 @@ def test_the_limit_is_stated():
         ("Bonjour tout le monde", "French"),
         ("Das Wetter ist heute sehr schön.", "German"),
         ("ME GUSTA LA CASA DE MI MADRE.", "Spanish"),
+        ("Hôm nay trời đẹp quá.", "Vietnamese"),
         ("Dzień dobry, jak się masz?", "Polish"),
     ],
 )

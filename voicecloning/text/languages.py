@@ -150,8 +150,10 @@ def _has_foreign_words(text: str) -> bool:
 
 
 def _is_foreign(word: str) -> bool:
-    # The dictionary has loan words such as "crème". A short word with an accent is seldom one.
-    return word in _FOREIGN or not is_listed(word) or (len(word) < 3 and not word.isascii())
+    # The dictionary has loan words such as "crème". They are seldom very short, and their
+    # accents are Western European.
+    has_foreign_accent = max(word) > "ÿ" or (len(word) < 3 and not word.isascii())
+    return has_foreign_accent or word in _FOREIGN or not is_listed(word)
 
 
 def _rank(text: str, languages: Collection[str]) -> list[tuple[str, float]]:
