@@ -1,0 +1,102 @@
+"""Starts the studio's web server, and stops it cleanly."""
+
+import errno
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from voicecloning.contracts import InputError
+from voicecloning.settings import MAX_RECORDING_BYTES, MAX_VOICE_BYTES, Settings
+from voicecloning.studio import Studio
+from voicecloning.web.desks import Desks
+from voicecloning.web.files import served_folder
+
+_USUAL_PORTS = range(7860, 7960)
+
+
+def serve(settings: Settings) -> None:
+    """Run the studio until Ctrl-C or a request to terminate."""
+    # Both must unwind the stack, or the temporary files would stay.
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number and signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), Studio(settings) as studio, running(studio) as url:
+        print(f"The studio is at {url}", flush=True)
+        print("Press Ctrl-C to stop it.", file=sys.stderr)
+        while True:
+            time.sleep(1)
+
+
+@contextmanager
+def running(studio: Studio) -> Iterator[str]:
+    """Serve the page in the background, and give its address. The models load meanwhile."""
+    settings = studio.settings
+    settings.require_login_if_public()
+    host = settings.host.strip("[]")
+    port = _free_port(host, settings.port)
+    _bypass_proxy(host)
+    # Gradio takes seconds to import, so the refusals above come first.
+    from voicecloning.web.ui.page import appearance, build_page
+
+    with served_folder() as folder:
+        desks = Desks(studio, folder)
+        page = build_page(desks)
+        try:
+            try:
+                _, url, _ = page.launch(
+                    server_name=f"[{host}]" if ":" in host else host,
+                    server_port=port,
+                    share=settings.share,
+                    auth=settings.login,
+                    max_file_size=max(MAX_RECORDING_BYTES, MAX_VOICE_BYTES),
+                    prevent_thread_lock=True,
+                    quiet=True,
+                    inline=False,
+                    ssr_mode=False,
+                    mcp_server=False,
+                    run_history=False,
+                    enable_monitoring=False,
+                    footer_links=[],
+                    **appearance(),
+                )
+            except OSError as error:
+                raise InputError(
+                    f"The studio couldn't start on port {port}. Try again, or use another --port."
+                ) from error
+            desks.load_models()
+            yield url
+        finally:
+            page.close(verbose=False)
+
+
+def _free_port(host: str, wanted: int | None) -> int:
+    """Gradio would wait five seconds on each of a hundred ports for a host that isn't ours."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    for port in [wanted] if wanted else _USUAL_PORTS:
+        try:
+            socket.create_server((host, port), family=family).close()
+        except (OSError, TypeError) as error:
+            if getattr(error, "errno", None) not in (errno.EADDRINUSE, errno.EACCES):
+                raise InputError(
+                    f"“{host}” isn't an address of this machine. Leave out --host to serve this "
+                    "machine alone, or use 0.0.0.0 for its whole network."
+                ) from error
+        else:
+            return port
+    ports = f"Port {wanted}" if wanted else f"Every port from {_USUAL_PORTS[0]} to {port}"
+    raise InputError(
+        f"{ports} is in use or reserved. Stop the program that has it, or choose another --port."
+    )
+
+
+def _bypass_proxy(host: str) -> None:
+    """Gradio calls its own address as it starts, and fails if a proxy takes that call."""
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""  # noqa: SIM112
+    # With no proxy variable, setting this one would hide the system's proxy from Python.
+    if exempt != "*" and any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
+        os.environ["no_proxy"] = f"{exempt},localhost,{host}".lstrip(",")  # noqa: SIM112

@@ -1,0 +1,66 @@
+"""Colours and type. The fonts are those that Gradio itself serves."""
+
+import gradio as gr
+from gradio.themes.utils.fonts import LocalFont
+
+
+def make_theme() -> gr.themes.Base:
+    """Gradio's variables point at the palette in layout.css, which has a light and a dark set."""
+    palette = {
+        "body_background_fill": ("#f6f3ee", "#171513"),
+        "body_text_color": ("#26211c", "#f0ebe4"),
+        "body_text_color_subdued": "var(--muted)",
+        "background_fill_primary": "var(--card)",
+        "background_fill_secondary": "var(--well)",
+        "border_color_primary": "var(--line)",
+        "color_accent_soft": "var(--accent-soft)",
+        "block_background_fill": "transparent",
+        "block_title_text_color": "var(--body-text-color)",
+        "block_info_text_color": "var(--muted)",
+        "input_background_fill": "var(--field)",
+        "input_background_fill_focus": "var(--field)",
+        "input_border_color": "var(--edge)",
+        "input_border_color_focus": "var(--accent)",
+        "input_placeholder_color": "var(--muted)",
+        "slider_color": "var(--accent)",
+        "checkbox_background_color": "var(--field)",
+        "checkbox_background_color_selected": "#b8431a",
+        "checkbox_border_color": "var(--muted)",
+        "checkbox_border_color_focus": "var(--accent)",
+        "checkbox_border_color_selected": "#b8431a",
+        "button_primary_background_fill": "var(--accent)",
+        "button_primary_background_fill_hover": "var(--accent-strong)",
+        "button_primary_border_color": "var(--accent)",
+        "button_primary_border_color_hover": "var(--accent-strong)",
+        "button_primary_text_color": "var(--on-accent)",
+        "button_primary_text_color_hover": "var(--on-accent)",
+        "button_secondary_background_fill": "var(--card)",
+        "button_secondary_background_fill_hover": "var(--well)",
+        "button_secondary_border_color": "var(--edge)",
+        "button_secondary_border_color_hover": "var(--muted)",
+        "button_secondary_text_color": "var(--body-text-color)",
+    }
+    colours = {}
+    for name, value in palette.items():
+        colours[name], colours[f"{name}_dark"] = value if isinstance(value, tuple) else (value,) * 2
+    return gr.themes.Base(
+        neutral_hue="stone",
+        # Gradio's semibold file lacks most letters.
+        font=[LocalFont("IBM Plex Sans", weights=(400, 700)), "system-ui", "sans-serif"],
+        font_mono=["ui-monospace", "monospace"],
+    ).set(
+        **colours,
+        color_accent="var(--accent)",
+        block_border_width="0px",
+        block_padding="0px",
+        block_radius="0px",
+        block_title_text_weight="700",
+        button_border_width="1px",
+        button_large_radius="10px",
+        button_medium_radius="10px",
+        button_medium_text_size="14px",
+        form_gap_width="0px",
+        input_border_width="1px",
+        input_radius="10px",
+        layout_gap="14px",
+    )

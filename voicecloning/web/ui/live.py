@@ -1,0 +1,175 @@
+"""Joins controls to a tab's desk. Actions change the desk, and one stream draws the changes.
+
+So no callback has to know which parts of the page its action affects, and updates can't overtake
+each other. The stream ends when nothing is going on, which frees the browser's connection.
+"""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+import gradio as gr
+from gradio.blocks import Block
+
+from voicecloning.web.desk import Desk
+from voicecloning.web.desks import Desks
+from voicecloning.web.files import url_of
+from voicecloning.web.markup import render, static
+from voicecloning.web.notices import Area
+
+B = TypeVar("B", bound=Block)
+Action = Callable[..., Path | None]
+"""Takes a desk and the inputs' values. A path that it returns is downloaded."""
+
+_REDRAW_SECONDS = 0.25
+_QUIET: dict[str, Any] = {
+    "api_visibility": "private",
+    "show_progress": "hidden",
+    "concurrency_limit": None,
+}
+
+
+class Live:
+    def __init__(self, desks: Desks) -> None:
+        self.desks = desks
+        self._views: dict[Block, tuple[Callable[[Desk], Any], Callable[[Desk], object]]] = {}
+        self._drawn: WeakKeyDictionary[Desk, dict[Block, object]] = WeakKeyDictionary()
+        self._acting: WeakKeyDictionary[Desk, set[str]] = WeakKeyDictionary()
+        self._changed = gr.State("")
+        self._download = html("", static("download.js"), elem_classes="unseen")
+
+    def show(
+        self,
+        block: B,
+        properties: Callable[[Desk], dict[str, Any]],
+        key: Callable[[Desk], object] = lambda _: None,
+    ) -> B:
+        """Update a block whenever its `properties` or its `key` change, and only then."""
+        self._views[block] = properties, key
+        return block
+
+    def panel(self, macro: str, *arguments: str) -> gr.HTML:
+        """A part of the page drawn by a macro, which takes the desk and then `arguments`."""
+        block = html("", static("controls.js"), elem_id="-".join([macro, *arguments]))
+        return self.show(block, lambda desk: {"value": render(macro, desk, *arguments)})
+
+    def on(
+        self,
+        event: Callable[..., Any],
+        area: Area,
+        action: Action,
+        inputs: Sequence[Block] = (),
+        *,
+        urgent: bool = False,
+        **options: Any,
+    ) -> Any:
+        """Run `action` on an event. An `urgent` one doesn't wait for the tab's other actions."""
+
+        def run(request: gr.Request, *values: Any) -> Iterator[tuple[str, Any]]:
+            yield from self._act(request, area, action, values, urgent)
+
+        return self._listen(event, run, inputs, **options)
+
+    def on_sent(
+        self,
+        event: Callable[..., Any],
+        area: Area,
+        actions: Mapping[str, Action],
+        *,
+        urgent: bool = False,
+    ) -> Any:
+        """Run the action that a panel names, with the other fields that it sent as keywords."""
+
+        def run(request: gr.Request, sent: gr.EventData) -> Iterator[tuple[str, Any]]:
+            fields = dict(sent._data)
+            if action := actions.get(fields.pop("action")):
+                yield from self._act(request, area, lambda d: action(d, **fields), (), urgent)
+            else:
+                yield gr.skip()
+
+        return self._listen(event, run, ())
+
+    def start(self, page: gr.Blocks) -> None:
+        """Call it last, when every block has been given to `show`."""
+
+        def leave(request: gr.Request) -> None:
+            if desk := self.desks.leave(request.session_hash or ""):
+                # If only the connection dropped, the page may have missed its last updates.
+                drawn = self._drawn.get(desk, {}).copy()
+                self._drawn[desk] = {b: drawn[b] for b in drawn if not isinstance(b, gr.HTML)}
+
+        self.on(page.load, "voice", Desk.refresh)
+        self._changed.change(
+            self._stream, None, list(self._views), trigger_mode="always_last", **_QUIET
+        )
+        page.unload(leave)
+
+    def _listen(
+        self, event: Callable[..., Any], run: Any, inputs: Sequence[Block], **options: Any
+    ) -> Any:
+        outputs = [self._changed, self._download]
+        return event(run, list(inputs), outputs, trigger_mode="multiple", **_QUIET, **options)
+
+    def _act(
+        self, request: gr.Request, area: Area, action: Action, values: Sequence[Any], urgent: bool
+    ) -> Iterator[tuple[str, Any]]:
+        desk = self.desks.of(request.session_hash or "")
+        token, path = secrets.token_hex(8), None
+        acting = self._acting.setdefault(desk, set())
+        acting.add(token)
+        try:
+            # This starts the stream, so that a slow action can show what it is doing.
+            yield token, gr.skip()
+            with nullcontext() if urgent else desk.lock:
+                desk.notices.pop(area, None)
+                with desk.notices.catching(area):
+                    path = action(desk, *values)
+                if not urgent:
+                    desk.refresh()
+        finally:
+            acting.discard(token)
+        download = {"url": url_of(path), "name": path.name, "token": token} if path else gr.skip()
+        yield f"{token} done", download
+
+    def _stream(self, request: gr.Request) -> Iterator[Any]:
+        desk = self.desks.of(request.session_hash or "")
+        while True:
+            # Asked first, so that the last drawing shows how everything ended.
+            busy = self._acting.get(desk) or desk.busy or self.desks.loading
+            if desk.lock.acquire(blocking=False):
+                try:
+                    desk.collect()
+                finally:
+                    desk.lock.release()
+            # Even an empty update lets Gradio end the stream of a tab that has gone.
+            yield self._changes(desk) or gr.skip()
+            if not busy:
+                break
+            time.sleep(_REDRAW_SECONDS)
+        # Gradio sends a stream's last update twice, which would undo what was typed in between.
+        yield gr.skip()
+
+    def _changes(self, desk: Desk) -> dict[Block, Any]:
+        drawn = self._drawn.setdefault(desk, {})
+        changes = {}
+        for block, (properties, key) in self._views.items():
+            state = key(desk), properties(desk)
+            if drawn.get(block) != state:
+                drawn[block] = state
+                changes[block] = gr.update(**state[1])
+        return changes
+
+
+def html(value: str, script: str | None = None, **options: Any) -> gr.HTML:
+    return gr.HTML(value, js_on_load=script, apply_default_css=False, **options)
+
+
+def intake(live: Live, area: Area, action: Action, macro: str) -> None:
+    """A place to drop, choose or record files. `action` gets the paths of the uploads."""
+    zone = html("", static("intake.js"), html_template=render(macro), elem_id=macro)
+    sent = live.on_sent(zone.upload, area, {"upload": action})
+    sent.then(None, None, zone, js="() => String(Math.random())")
