@@ -231,3 +231,10 @@ def test_a_kill_at_any_moment_leaves_every_voice_whole(library, tmp_path):
         [("New", 4), ("New 2", 4), ("Renamed", 8)],
         [("New", 4), ("New 2", 4)],
     ]
+
+
+def test_a_second_save_of_one_voice_leaves_the_first(library):
+    voice_id = add(library, "Me")
+    with pytest.raises(InputError, match="just been saved"):
+        library.create(voice_id, "Again", "api", fake_reference())
+    assert names(library) == ["Me"]

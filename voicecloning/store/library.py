@@ -233,6 +233,9 @@ class Library:
         while True:
             try:
                 return read(self.folder / voice_id, record)
+            except FileNotFoundError:
+                self._folder_of(voice_id)
+                raise
             except DamageError as error:
                 # A fit in another thread or process may just have pruned the file.
                 record, earlier = self.record(voice_id), record
@@ -253,6 +256,8 @@ class Library:
         return next(candidate for candidate in candidates if name_key(candidate) not in taken)
 
     def _publish(self, scratch: Path, voice_id: str, record: VoiceRecord) -> None:
+        if (self.folder / voice_id).exists():
+            raise InputError("That voice has just been saved. Rename it to give it another name.")
         contents.write_record(scratch, record)
         disk.move(scratch, self.folder / voice_id)
 
