@@ -44,7 +44,9 @@ class Desk:
         """The speech that `voice` is cloned from."""
         self.draft: Draft | None = None
         self.checking = False
+        # The page refills its fields when these go up.
         self.corrections = 0
+        self.replacements = 0
         self.saves = 0
         self.arrival: Path | None = None
         """An uploaded voice file that awaits the user's confirmation."""
@@ -116,6 +118,7 @@ class Desk:
             raise
         if earlier:
             self._scratch.discard(*earlier.uploads)
+            self.replacements += 1
         self._typed_transcript = ""
         self.improve()
 

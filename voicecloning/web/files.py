@@ -43,7 +43,7 @@ class Scratch:
 
     def claim(self, uploads: Iterable[str]) -> list[Path]:
         """Move uploads in. The browser names them, so anything but an upload is refused."""
-        claimed = []
+        claimed: list[Path] = []
         for upload in (Path(name).resolve() for name in dict.fromkeys(uploads)):
             if upload.parent.parent != self._root or not upload.is_file():
                 self.discard(*claimed)

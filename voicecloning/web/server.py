@@ -96,7 +96,7 @@ def _free_port(host: str, wanted: int | None) -> int:
 
 def _bypass_proxy(host: str) -> None:
     """Gradio calls its own address as it starts, and fails if a proxy takes that call."""
-    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""  # noqa: SIM112
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
     # With no proxy variable, setting this one would hide the system's proxy from Python.
     if exempt != "*" and any(name.lower() in ("http_proxy", "all_proxy") for name in os.environ):
-        os.environ["no_proxy"] = f"{exempt},localhost,{host}".lstrip(",")  # noqa: SIM112
+        os.environ["no_proxy"] = f"{exempt},localhost,{host}".lstrip(",")

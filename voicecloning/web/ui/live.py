@@ -52,6 +52,10 @@ class Live:
         self._views[block] = properties, key
         return block
 
+    def reset(self, block: Block, value: object, count: Callable[[Desk], int]) -> None:
+        """Put a field back to `value` each time that `count` goes up."""
+        self.show(block, lambda desk: {"value": value} if count(desk) else {}, count)
+
     def panel(self, macro: str, *arguments: str) -> gr.HTML:
         """A part of the page drawn by a macro, which takes the desk and then `arguments`."""
         block = html("", static("controls.js"), elem_id="-".join([macro, *arguments]))
@@ -158,7 +162,7 @@ class Live:
         changes = {}
         for block, (properties, key) in self._views.items():
             state = key(desk), properties(desk)
-            if drawn.get(block) != state:
+            if state[1] and drawn.get(block) != state:
                 drawn[block] = state
                 changes[block] = gr.update(**state[1])
         return changes

@@ -44,8 +44,8 @@ def _voice_card(live: Live) -> list[gr.Textbox]:
         "voice",
         {"denoise": lambda d: d.reduce_noise(True), "restore": lambda d: d.reduce_noise(False)},
     )
+    owner = gr.Textbox("", visible=False)
     with gr.Column(visible="hidden") as draft_words:
-        owner = gr.Textbox("", visible=False)
         words = gr.Textbox(
             "",
             label="What the recording says",
@@ -74,9 +74,9 @@ def _save_form(live: Live) -> None:
             save = gr.Button("Save voice", size="md", scale=0, min_width=110)
     live.panel("page-notice", "save")
     live.show(form, _if_draft)
-    live.show(name, lambda _: {"value": ""}, key=lambda desk: desk.saves)
+    live.reset(name, "", lambda desk: desk.saves)
     # Permission is for one speaker, so each recording asks afresh.
-    live.show(permitted, lambda _: {"value": False}, key=lambda d: d.draft and d.draft.uploads)
+    live.reset(permitted, False, lambda desk: desk.replacements + desk.saves)
     for event in (save.click, name.submit):
         live.on(event, "save", Desk.save, [name, permitted])
 

@@ -1,0 +1,64 @@
+import os
+import shutil
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.web.visitor import PATIENCE_MS, Visitor
+from voicecloning.web.server import running
+
+BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+OFFLINE_FLAGS = (
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-quic",
+    "--disable-sync",
+)
+
+
+def pytest_configure(config):
+    # Gradio's queue makes deprecated calls to pandas for every event.
+    config.addinivalue_line("filterwarnings", "ignore::DeprecationWarning:gradio.queueing")
+
+
+@pytest.fixture(scope="session")
+def microphone(tmp_path_factory):
+    """The WAV file that the browser's microphone plays, from its start, each time it is opened."""
+    return tmp_path_factory.mktemp("microphone") / "input.wav"
+
+
+@pytest.fixture(scope="session")
+def browser(microphone):
+    found = next(filter(None, map(shutil.which, BROWSER_NAMES)), None)
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=os.environ.get("VOICECLONING_TEST_BROWSER") or found,
+            args=[
+                *OFFLINE_FLAGS,
+                "--use-fake-device-for-media-stream",
+                "--use-fake-ui-for-media-stream",
+                f"--use-file-for-fake-audio-capture={microphone}%noloop",
+            ],
+        )
+
+
+@pytest.fixture
+def visit(browser, tmp_path, monkeypatch):
+    """Serves a studio and opens its page. Every visit also checks for script errors and leaks."""
+    # With no programs to find, nothing can lean on a system ffmpeg.
+    monkeypatch.setenv("PATH", "")
+    visitors = []
+    with ExitStack() as stack:
+
+        def visit(studio, **browser_options):
+            url = stack.enter_context(running(studio))
+            context = stack.enter_context(browser.new_context(**browser_options))
+            visitors.append(Visitor(context.new_page(), url, tmp_path))
+            return visitors[-1]
+
+        yield visit
+    for visitor in visitors:
+        assert visitor.script_errors == []
+        assert visitor.foreign_requests == []

@@ -1,0 +1,72 @@
+"""The main job in Chromium, with the real speech model and Whisper."""
+
+import re
+
+import pytest
+import soundfile
+from playwright.sync_api import expect
+
+from voicecloning.settings import Settings
+from voicecloning.studio import Studio
+from voicecloning.text.words import word_error_rate
+
+pytestmark = pytest.mark.timeout(3600)
+
+# Enough for a fit on a machine that is busy with other work.
+MODEL_PATIENCE_MS = 1_500_000
+READ_ALOUD = (
+    "Every morning I walk down to the river and watch the boats go by. "
+    "When the weather is warm, my brother brings coffee and we talk about the garden."
+)
+TYPED = "I never said these words, but they still sound like me."
+
+
+@pytest.fixture(scope="module")
+def real_studio(tmp_path_factory):
+    with Studio(Settings.load(voices_dir=tmp_path_factory.mktemp("voices"))) as studio:
+        studio.warm_up().result()
+        yield studio
+
+
+@pytest.fixture(scope="module")
+def builtin_speech(real_studio, tmp_path_factory):
+    take = real_studio.speak(READ_ALOUD, real_studio.info.builtin_voices[0].name, seed=0)
+    return take.save(tmp_path_factory.mktemp("speech") / "reading.wav")
+
+
+@pytest.fixture
+def speaker(request):
+    """A real person where the folder of speakers is there, and otherwise a built-in voice."""
+    try:
+        return request.getfixturevalue("speech_dir") / "1998" / "reference.flac"
+    except pytest.skip.Exception:
+        return request.getfixturevalue("builtin_speech")
+
+
+def test_upload_clone_speak_and_download(visit, real_studio, speaker):
+    user = visit(real_studio, viewport={"width": 1200, "height": 720}).ready()
+    user.unfold("Options")
+    user.page.get_by_label("Quick").check()
+    user.unfold("Options")
+    user.upload(speaker)
+    user.speak(TYPED)
+    user.take.locator(".player").or_(user.alert).first.wait_for(timeout=MODEL_PATIENCE_MS)
+    assert user.alert.all_inner_texts() == []
+    expect(user.take).to_contain_text("Unsaved voice · quick effort")
+
+    download = user.download()
+    assert soundfile.info(download).samplerate == real_studio.info.sample_rate
+    heard = real_studio.start_transcript(real_studio.check(download)).result()
+    assert word_error_rate(TYPED, heard) <= 0.1, heard
+
+
+def test_the_microphone_gives_the_right_transcript(visit, real_studio, builtin_speech, microphone):
+    samples, rate = soundfile.read(builtin_speech)
+    # The recorder starts a moment after the microphone opens.
+    soundfile.write(microphone, [0.0] * rate + list(samples), rate)
+    user = visit(real_studio).ready()
+    user.record(len(samples) / rate + 2)
+    expect(user.transcript).to_have_value(re.compile(r"\w"), timeout=MODEL_PATIENCE_MS)
+    user.button("Stop learning").click()
+    heard = user.transcript.input_value()
+    assert word_error_rate(READ_ALOUD, heard) <= 0.1, heard
