@@ -13,6 +13,7 @@ import soxr
 
 from voicecloning.audio import containers
 from voicecloning.audio.channels import to_mono
+from voicecloning.audio.clipping import clipped_moments
 from voicecloning.contracts import Audio, InputError, Samples
 from voicecloning.settings import MAX_RECORDING_BYTES, MAX_RECORDING_SECONDS
 
@@ -27,18 +28,24 @@ _CONFINED = {
     "protocol_whitelist": "none",
 }
 _MOST_BAD_PACKETS = 1000
-_BLOCK = 1 << 18
+_COARSEST_RESOLUTION = 1 / 128
+_BLOCK_SECONDS = 15
+_LARGEST_BLOCK = 1 << 22
 
 USE_A_RECORDING = "Use a recording such as a wav, mp3, m4a or flac file."
 
 
 @dataclass(frozen=True)
 class Recording:
-    """A file's sound at `RATE`. It is `damaged` if a part of the file is missing or unreadable."""
+    """A file's sound at `RATE`, and what only the stored samples could tell."""
 
     audio: Audio
     source_rate: int
     damaged: bool
+    """A part of the file is missing or unreadable."""
+    clipped_at: tuple[float, ...]
+    resolution: float
+    """The smallest step between samples: 1/128 in an 8-bit file."""
 
 
 def shown_name(path: Path) -> str:
@@ -89,7 +96,7 @@ def _decode(file: BinaryIO, name: str, seconds_used: float) -> Recording:
         sound = _Sound(name, seconds_used)
         whole = read(file, sound)
         if sound.seconds:
-            return Recording(sound.finish(), sound.lowest_rate, cut_off or not whole)
+            return sound.finish(damaged=cut_off or not whole)
         if whole and not cut_off:
             raise InputError(f"{name} is empty: it holds no sound. Record or export it again.")
     if cut_off:
@@ -105,13 +112,15 @@ class _Sound:
     def __init__(self, name: str, seconds_used: float) -> None:
         self.name = name
         self.seconds = 0.0
-        self.lowest_rate = SOURCE_RATES[-1]
+        self._lowest_rate = SOURCE_RATES[-1]
         self._seconds_used = seconds_used
         self._rate = 0
         self._channels = 0
         self._resampler: soxr.ResampleStream | None = None
         self._waiting: list[Samples] = []
-        self._waiting_size = 0
+        self._waiting_since = 0.0
+        self._clipped_at: list[float] = []
+        self._resolution = _COARSEST_RESOLUTION
         self._blocks: list[Samples] = []
 
     def check_length(self, seconds: float) -> None:
@@ -133,31 +142,39 @@ class _Sound:
                 "Export it again at 16 to 48 kHz."
             )
         self._channels = self._channels or block.shape[1]
-        self.seconds += len(block) / rate
-        self.check_length(self.seconds)
+        self.check_length(self.seconds + len(block) / rate)
         if block.shape[1] != self._channels:
             block = to_mono([block], rate)[:, None].repeat(self._channels, axis=1)
         if rate != self._rate:
             self._convert(last=True)
-            self._rate, self.lowest_rate = rate, min(rate, self.lowest_rate)
+            self._rate, self._lowest_rate = rate, min(rate, self._lowest_rate)
             self._resampler = soxr.ResampleStream(rate, RATE, self._channels)
         self._waiting.append(block)
-        self._waiting_size += block.size
-        if self._waiting_size >= _BLOCK:
+        self.seconds += len(block) / rate
+        waited = self.seconds - self._waiting_since
+        if waited >= _BLOCK_SECONDS or waited * rate * self._channels >= _LARGEST_BLOCK:
             self._convert(last=False)
 
-    def finish(self) -> Audio:
+    def finish(self, *, damaged: bool) -> Recording:
         self._convert(last=True)
-        return Audio(to_mono(self._blocks, RATE), RATE)
+        audio = Audio(to_mono(self._blocks, RATE), RATE)
+        return Recording(
+            audio, self._lowest_rate, damaged, tuple(self._clipped_at), self._resolution
+        )
 
     def _convert(self, *, last: bool) -> None:
         if self._resampler is None:
             return
         block = np.concatenate([np.empty((0, self._channels), np.float32), *self._waiting])
-        self._waiting, self._waiting_size = [], 0
         # Float files can hold NaN and infinity, and some are scaled as 32-bit integers.
         block = np.ascontiguousarray(np.where(np.abs(block) <= 2**31, block, 0))
         self._blocks.append(self._resampler.resample_chunk(block, last=last))
+        if len(block):
+            moments = clipped_moments(block, self._rate)
+            self._clipped_at += [self._waiting_since + moment for moment in moments]
+            steps = np.abs(np.diff(block, axis=0))
+            self._resolution = float(steps[steps > 0].min(initial=self._resolution))
+        self._waiting, self._waiting_since = [], self.seconds
 
 
 class _Nameless:
@@ -179,6 +196,7 @@ class _Nameless:
 def _read_with_pyav(file: BinaryIO, sound: _Sound) -> bool:
     """Add the file's sound to `sound`, and say whether all of it could be read."""
     options = _CONFINED | {"ignore_length": str(int(containers.wav_length_is_stale(file)))}
+    size = file.seek(0, os.SEEK_END)
     mp3_states_length = containers.mp3_states_length(file)
     try:
         with av.open(
@@ -187,16 +205,21 @@ def _read_with_pyav(file: BinaryIO, sound: _Sound) -> bool:
             stream = _sound_track(container, sound.name)
             if stream is None:
                 return False
-            # Other formats' durations may be guesses, or absent, or the picture's.
+            stated = float((stream.duration or 0) * (stream.time_base or 0))
+            # Other formats' durations may be placeholders, guesses, or the picture's.
             kind = container.format.name
             exact = kind == "flac" or "mp4" in kind or (kind == "mp3" and mp3_states_length)
-            stated = float((stream.duration or 0) * (stream.time_base or 0)) if exact else 0
-            sound.check_length(stated)
+            if exact:
+                sound.check_length(stated)
+            elif stream.codec_context.name.startswith("pcm") and stream.bit_rate:
+                sound.check_length(min(stated, 8 * size / stream.bit_rate))
             bad_packets = _read_packets(container, stream, sound)
     except av.FFmpegError:
         return False
+    if exact and sound.seconds < stated - 0.3:
+        return False
     # A tag at the end of a file can pass for one bad packet.
-    return bad_packets <= (sound.seconds > 0) and sound.seconds >= stated - 0.3
+    return bad_packets <= (1 if sound.seconds else 0)
 
 
 def _sound_track(container: av.container.InputContainer, name: str) -> av.AudioStream | None:
@@ -239,7 +262,7 @@ def _read_with_soundfile(file: BinaryIO, sound: _Sound) -> bool:
     """For what FFmpeg is not allowed or can't place: rare formats, an mp3 under a huge picture."""
     try:
         with soundfile.SoundFile(_Nameless(file)) as source:
-            while len(block := source.read(_BLOCK // source.channels, "float32", always_2d=True)):
+            while len(block := source.read(4096, "float32", always_2d=True)):
                 sound.add(block, source.samplerate)
     except soundfile.SoundFileError:
         return False

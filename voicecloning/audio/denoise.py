@@ -10,6 +10,7 @@ from voicecloning.audio.dsp import (
     hann,
     moving_mean,
     power_ratio,
+    power_spectra,
 )
 from voicecloning.audio.noise import Noise, estimate_noise, find_hum, window_size
 from voicecloning.contracts import Audio, Samples
@@ -73,10 +74,10 @@ def _steady_part(seen: np.ndarray, scale: float) -> np.ndarray:
 def _without_hiss(samples: Samples, size: int, noise: Noise) -> Samples:
     hop = size // 4
     window = hann(size)
-    spectra = np.fft.rfft(frames(np.pad(samples, size, mode="reflect"), size, hop) * window)
-    power = np.abs(spectra) ** 2 * (2 / (size * float(window @ window)))
+    rows = frames(np.pad(samples, size, mode="reflect"), size, hop)
     least = float(noise.power.max()) * power_ratio(-80) + TINY
-    spectra *= _gains(power / np.maximum(noise.power, least).astype(np.float32))
+    over_noise = (power_spectra(rows) / np.maximum(noise.power, least)).astype(np.float32)
+    spectra = np.fft.rfft(rows * window) * _gains(over_noise)
     quarters = (np.fft.irfft(spectra, size) * window).reshape(-1, 4, hop)
     summed = np.zeros((len(quarters) + 3, hop), dtype=np.float32)
     for quarter in range(4):
@@ -93,4 +94,5 @@ def _gains(over_noise: Values) -> Values:
     present = np.maximum(np.clip((near - 3.5) / 3, 0, 1), np.clip((wide - 1.5) / 0.8, 0, 1))
     # This gain leaves the speech's own power. Wiener's, its square, would dull the faint highs.
     keep = np.sqrt(np.maximum(1 - 1 / (near + TINY), 0))
+    keep[:, :2] = 0  # No voice is this low.
     return np.maximum(present * keep, amplitude_ratio(DEEPEST_CUT_DB))

@@ -55,6 +55,11 @@ def moving_mean(values: Values, size: int, axis: int = 0) -> Values:
     return total / size
 
 
+def widened(mask: Mask, size: int) -> Mask:
+    """True wherever any of the `size` neighbours is."""
+    return np.asarray(sliding(mask, size).any(axis=-1))
+
+
 def runs(mask: Mask, bridge: int = 0) -> list[tuple[int, int]]:
     """Where each run of True starts and stops, with gaps of up to `bridge` closed."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
@@ -78,11 +83,11 @@ def faded(samples: Samples, length: int) -> Samples:
 
 
 def without_rumble(samples: Samples, rate: int) -> Samples:
-    """Remove DC and all below 30 Hz. Above 60 Hz, neither level nor phase changes."""
+    """Remove DC and all below 25 Hz. Above 50 Hz, neither level nor phase changes."""
     margin = rate // 4
     size = 1 << (len(samples) + 2 * margin).bit_length()
     # Mirrored ends keep an offset from turning into a thump.
     padded = np.pad(samples - samples.mean(), margin, mode="reflect")
-    rise = np.clip((np.fft.rfftfreq(size, 1 / rate) - 30) / 30, 0, 1)
+    rise = np.clip((np.fft.rfftfreq(size, 1 / rate) - 25) / 25, 0, 1)
     filtered = np.fft.irfft(np.fft.rfft(padded, size) * np.sin(rise * np.pi / 2) ** 2, size)
     return filtered[margin : margin + len(samples)].astype(np.float32)

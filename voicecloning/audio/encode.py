@@ -2,12 +2,12 @@
 
 import contextlib
 import errno
+import io
 import os
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
 
 import av
 import numpy as np
@@ -60,6 +60,8 @@ def write_audio(audio: Audio, path: Path, *, synthetic: bool = True) -> None:
     encoding = _ENCODINGS[check_format(path)]
     if not len(audio.samples):
         raise InputError(f"There is no sound to write to “{path.name}”. Speak some text first.")
+    # Encoded in memory, because PyAV buries a failed write under an error of its own.
+    content = _encode(audio, encoding, SYNTHETIC_TAGS if synthetic else {})
     target = Path(os.path.realpath(path))
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
@@ -67,7 +69,7 @@ def write_audio(audio: Audio, path: Path, *, synthetic: bool = True) -> None:
             raise StorageError(f"“{path}” is a folder or a device. Choose another name.")
         target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("xb") as file:
-            _encode(audio, file, encoding, SYNTHETIC_TAGS if synthetic else {})
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
@@ -84,7 +86,8 @@ def _why_unsaved(path: Path, error: OSError) -> str:
     return f"Can't save “{path}”: {error.strerror or error}. Choose another folder or name."
 
 
-def _encode(audio: Audio, file: BinaryIO, encoding: _Encoding, tags: Mapping[str, str]) -> None:
+def _encode(audio: Audio, encoding: _Encoding, tags: Mapping[str, str]) -> memoryview:
+    file = io.BytesIO()
     audio = resample(audio, _nearest_rate(encoding.codec, audio.rate))
     with av.open(file, "w", encoding.container, options=dict(encoding.options)) as container:
         container.metadata.update(tags)
@@ -101,6 +104,7 @@ def _encode(audio: Audio, file: BinaryIO, encoding: _Encoding, tags: Mapping[str
             frame.pts = start
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
+    return file.getbuffer()
 
 
 def _nearest_rate(codec: str, rate: int) -> int:

@@ -1,37 +1,34 @@
-"""Measure what is wrong with a stretch of speech: clipping, noise and a narrow band."""
+"""Measure what is wrong with a stretch of speech: noise, or a narrow band."""
 
 import numpy as np
 
-from voicecloning.audio.dsp import TINY, frames, moving_mean, power_ratio, power_spectra
+from voicecloning.audio.dsp import TINY, Values, frames, moving_mean, power_ratio, power_spectra
 from voicecloning.audio.level import speech_power
 from voicecloning.audio.noise import estimate_noise, find_hum
-from voicecloning.contracts import Audio, Samples
+from voicecloning.contracts import Audio
 
 TELEPHONE_HZ = 4600
-NOISY_SNR_DB = 24.0
-AUDIBLE_HUM_DB = -27.0
-
-
-def clip_ratio(samples: Samples) -> float:
-    worst = 0.0
-    for side in (samples - np.median(samples), np.median(samples) - samples):
-        top = np.quantile(side, 0.999)
-        at_top = np.count_nonzero(side > 0.92 * top)
-        below = np.count_nonzero(side > 0.76 * top) - at_top
-        worst = max(worst, at_top / (below + 1))
-    return worst
-
-
-def is_clipped(samples: Samples) -> bool:
-    return clip_ratio(samples) > 2
+NOISY_SNR_DB = 23.5
+AUDIBLE_HUM_DB = -31.0
 
 
 def steady_noise(audio: Audio) -> str | None:
     """The word for the noise behind the speech, or None if it is too faint to matter."""
-    hum = sum(line.power for line in find_hum(audio))
+    hum = sum(line.power * float(_audibility(line.hertz)) for line in find_hum(audio))
     if hum > speech_power(audio.samples, audio.rate) * power_ratio(AUDIBLE_HUM_DB):
         return "hum"
-    return "hiss" if estimate_noise(audio).snr_db < NOISY_SNR_DB else None
+    return "hiss" if audible_snr(audio) < NOISY_SNR_DB else None
+
+
+def audible_snr(audio: Audio) -> float:
+    noise = estimate_noise(audio)
+    share = float(noise.power @ _audibility(noise.frequencies)) / (float(noise.power.sum()) + TINY)
+    return noise.snr_db - 10 * float(np.log10(share + TINY))
+
+
+def _audibility(hertz: float | Values) -> Values:
+    """Low noise is heard less, and lies under most of a voice: every room has some."""
+    return np.asarray(np.interp(hertz, (80, 300), (0.15, 1)))
 
 
 def bandwidth(audio: Audio) -> float:

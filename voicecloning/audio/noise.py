@@ -65,11 +65,18 @@ def _steady_power(spectra: Values) -> Values:
     # In noise, a bin's power is exponentially distributed, so a low quantile gives its mean.
     # That holds in speech without pauses too, but overrates a steady tone.
     by_quantile = np.quantile(spectra, 0.2, axis=0) / -np.log(0.8) + TINY
-    # Whitening keeps loud hum from hiding which frames are pauses.
-    heard = by_quantile > by_quantile.max() * power_ratio(-70)
-    activity = moving_mean((spectra[:, heard] / by_quantile[heard]).mean(axis=1), 5)
-    pauses = activity <= 1.4 * np.percentile(activity, 5)
+    # A pause is quiet in every band. Whitening keeps loud hum from hiding the speech beside it.
+    whitened = spectra / np.maximum(by_quantile, by_quantile.max() * power_ratio(-70))
+    edges = [round(hertz * WINDOW_SECONDS) for hertz in (0, 600, 1500, 3500)]
+    edges = [edge for edge in edges if edge < spectra.shape[1]]
+    bands = moving_mean(np.add.reduceat(whitened, edges, axis=1), 9)
+    activity = (bands / (np.percentile(bands, 10, axis=0) + TINY)).max(axis=1)
+    pauses = activity <= max(1.3, np.percentile(activity, 5))
     return np.minimum(spectra[pauses].mean(axis=0), 1.2 * by_quantile)
+
+
+def _power_near(noise: Noise, hertz: float) -> float:
+    return float(noise.power[np.abs(noise.frequencies - hertz) < 2 / WINDOW_SECONDS].sum())
 
 
 def find_hum(audio: Audio) -> list[Hum]:
@@ -94,4 +101,8 @@ def find_hum(audio: Audio) -> list[Hum]:
             offset = (below - above) / (2 * (below - 2 * top + above) - TINY)
             power = float(steady[index - 1 : index + 2].sum())
             found.append(Hum(float(index + offset) * audio.rate / size, power))
+    if found:
+        # A monotone voice makes narrow lines too, but they stop in its pauses.
+        noise = estimate_noise(audio)
+        found = [hum for hum in found if _power_near(noise, hum.hertz) > hum.power / 4]
     return sorted(found, key=lambda hum: -hum.power)[:MOST_HUM_LINES]

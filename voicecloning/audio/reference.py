@@ -7,20 +7,27 @@ from pathlib import Path
 import numpy as np
 
 from voicecloning.audio import faults
+from voicecloning.audio.clipping import FEWEST_MOMENTS
 from voicecloning.audio.decode import RATE, Recording, decode, shown_name
 from voicecloning.audio.denoise import reduce_noise
 from voicecloning.audio.dsp import amplitude_ratio, without_rumble
 from voicecloning.audio.level import CEILING, limited, peak, speech_power
 from voicecloning.audio.speech import Phrase, survey
-from voicecloning.audio.stretch import best_run, mean_quality, spans, speech_seconds, splice
+from voicecloning.audio.stretch import (
+    ENOUGH_SECONDS,
+    best_run,
+    mean_quality,
+    spans,
+    speech_seconds,
+    splice,
+)
 from voicecloning.contracts import Audio, InputError, Note, Reference, Stretch
 from voicecloning.settings import MAX_RECORDINGS, MAX_REFERENCE_SECONDS, MIN_SPEECH_SECONDS
 
 LEVEL_DB = -23.0
 # Peaks are made to fit by turning everything down. Only past this much is a knock limited.
 MOST_HEADROOM_DB = 8.0
-SHORT_SECONDS = 5.0
-ENOUGH_SECONDS = 10.0
+SHORT_SECONDS = 4.0
 
 WHAT_TO_RECORD = "Record about ten seconds of one person talking, in a quiet room."
 
@@ -61,8 +68,7 @@ def check_recordings(paths: Sequence[Path], *, denoise: bool = False) -> Referen
         )
     sources, refusals = _read(paths)
     if not sources:
-        lead = ["None of the recordings can be used."] if len(paths) > 1 else []
-        raise InputError(" ".join([*lead, *refusals]))
+        raise InputError(refusals[0] if len(paths) == 1 else _all_refused(refusals))
     excerpts = _choose(sources)
     seconds = sum(excerpt.speech_seconds for excerpt in excerpts)
 
@@ -104,16 +110,21 @@ def _read(paths: Sequence[Path]) -> tuple[list[_Source], list[str]]:
     return sources, refusals
 
 
+def _all_refused(refusals: Sequence[str]) -> str:
+    causes = (refusal.removesuffix(f" {WHAT_TO_RECORD}") for refusal in refusals)
+    return " ".join(["None of the recordings can be used.", *causes, WHAT_TO_RECORD])
+
+
 def _phrases(recording: Recording, name: str) -> tuple[Phrase, ...]:
-    found = survey(recording.audio)
+    found = survey(recording)
     if speech_seconds(found.phrases) >= MIN_SPEECH_SECONDS:
         return found.phrases
     if recording.damaged:
         problem = "is cut off or damaged, and what can be read has under a second of speech"
-    elif found.silent and not found.phrases:
-        problem = "is silent. Check that the right microphone is chosen and not muted"
     elif recording.audio.seconds < MIN_SPEECH_SECONDS or (found.phrases and not found.tonal):
         problem = "is too short: it has under a second of speech"
+    elif found.silent:
+        problem = "is silent. Check that the right microphone is chosen and not muted"
     elif found.tonal:
         problem = "holds a tone or a hum, and no speech"
     else:
@@ -149,8 +160,9 @@ def _excerpt(source: _Source, seconds: float) -> _Excerpt | None:
     raw = [whole.samples[round(start * RATE) : round(end * RATE)] for start, end in kept]
     audio = splice([Audio(without_rumble(part, RATE), RATE) for part in raw])
     bandwidth = min(faults.bandwidth(audio), source.recording.source_rate / 2)
-    clipped = faults.is_clipped(np.concatenate(raw))
-    penalty = (0.5 if bandwidth < faults.TELEPHONE_HZ else 1) * (0.7 if clipped else 1)
+    moments = source.recording.clipped_at
+    clipped = sum(kept[0][0] <= moment <= kept[-1][1] for moment in moments) >= FEWEST_MOMENTS
+    penalty = 0.5 if bandwidth < faults.TELEPHONE_HZ else 1
     return _Excerpt(
         source,
         audio,

@@ -15,6 +15,7 @@ SHORTENED_PAUSE_SECONDS = 0.8
 # Gaps up to this are part of speaking, and count towards the seconds of speech.
 BEAT_SECONDS = 0.5
 FADE_SECONDS = 0.01
+ENOUGH_SECONDS = 10.0
 
 
 def speech_seconds(phrases: Sequence[Phrase]) -> float:
@@ -34,19 +35,13 @@ def best_run(phrases: Sequence[Phrase], seconds: float) -> range:
     kept = [gap if gap <= LONGEST_PAUSE_SECONDS else SHORTENED_PAUSE_SECONDS for gap in gaps]
     lengths = [phrase.end - phrase.start for phrase in phrases]
     starts = list(accumulate(map(sum, zip(lengths, kept, strict=False)), initial=0.0))
-    # Far poorer phrases count against a run, so that a short clean one beats a long spoiled one.
-    bar = 0.6 * _best_quality(phrases)
-    worth = list(
-        accumulate(
-            (
-                length * (phrase.quality - bar)
-                for length, phrase in zip(lengths, phrases, strict=True)
-            ),
-            initial=0.0,
-        )
-    )
     if starts[-1] + lengths[-1] + 2 * ROOM_SECONDS <= seconds:
         return range(len(phrases))
+    qualities = [phrase.quality for phrase in phrases]
+    spoken = [0.0, *accumulate(lengths)]
+    good = [0.0, *accumulate(np.multiply(lengths, qualities).tolist())]
+    # Once a run has enough speech, far poorer phrases count against it.
+    bar = 0.6 * _best_quality(phrases)
     # A longer pause is more likely the end of a sentence.
     clean_cut = [0.2 * min(gap, 0.6) for gap in (1, *gaps, 1)]
     best, best_score = range(0), -np.inf
@@ -54,7 +49,9 @@ def best_run(phrases: Sequence[Phrase], seconds: float) -> range:
         for last in range(first, len(phrases)):
             if starts[last] + lengths[last] - starts[first] + 2 * ROOM_SECONDS > seconds:
                 break
-            score = worth[last + 1] - worth[first] + clean_cut[first] + clean_cut[last + 1]
+            surplus = max(0, spoken[last + 1] - spoken[first] - ENOUGH_SECONDS)
+            score = good[last + 1] - good[first] - bar * surplus
+            score += clean_cut[first] + clean_cut[last + 1]
             if score > best_score:
                 best, best_score = range(first, last + 1), score
     return best
@@ -65,7 +62,7 @@ def _best_quality(phrases: Sequence[Phrase]) -> float:
     seconds = 0.0
     for phrase in sorted(phrases, key=lambda phrase: -phrase.quality):
         seconds += phrase.end - phrase.start
-        if seconds >= 10:
+        if seconds >= ENOUGH_SECONDS:
             break
     return phrase.quality
 

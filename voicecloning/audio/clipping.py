@@ -1,0 +1,63 @@
+"""Find where a recording was too loud for its recorder."""
+
+import numpy as np
+
+from voicecloning.audio.dsp import Mask
+from voicecloning.contracts import Samples
+
+MOMENT_SECONDS = 0.1
+# One loud syllable that brushes the limit harms nothing.
+FEWEST_MOMENTS = 3
+
+_SPREAD = np.linspace(-0.5, 0.5, 17)
+
+
+def clipped_moments(block: Samples, rate: int) -> list[float]:
+    """The middle of each clipped tenth of a second, in some seconds of sound as it was stored.
+
+    The limit may be anywhere: recordings get turned down or compressed after they clip.
+    """
+    size = round(rate * MOMENT_SECONDS)
+    if len(block) < FEWEST_MOMENTS * size:
+        return []
+    channels = block[: len(block) // size * size].T.reshape(block.shape[1], -1, size)
+    # The channel whose level varies most is the one with the speech.
+    rows = max(channels, key=lambda channel: float(channel.std(axis=1).std()))
+    # A beep's samples gather at its peak as well, but its level holds still.
+    spread = rows[:, : size // 4 * 4].reshape(len(rows), 4, -1).std(axis=2)
+    changing = np.ptp(spread, axis=1) > 0.03 * spread.max(axis=1)
+    rows = (rows - rows.mean()) * changing[:, None]
+    clipped = _at_limit(rows) | _at_limit(-rows)
+    return ((np.flatnonzero(clipped) + 0.5) * size / rate).tolist()
+
+
+def _at_limit(rows: Samples) -> Mask:
+    """In speech, the higher a value the rarer it is. Clipping piles values up at one height."""
+    peaks = rows.max(axis=1)
+    top = float(np.sort(peaks)[-FEWEST_MOMENTS])
+    if top <= 0:
+        return np.zeros(len(rows), dtype=bool)
+    high = rows[rows > 0.25 * top]
+    # 8-bit and telephone codecs have few values near the top, and each would pass for a pile.
+    values = np.unique(high[high > 0.6 * top])
+    if len(values) < 4:
+        return np.zeros(len(rows), dtype=bool)
+    step = float(np.median(np.diff(values)))
+
+    # A limiter pins lone samples to its ceiling. Only clipping holds them there.
+    pinned = np.abs(rows - top) <= 0.001 * top
+    flat = np.count_nonzero(pinned[:, 1:] & pinned[:, :-1])
+    near = np.count_nonzero(high > top - max(0.01 * top, 3.5 * step)) - np.count_nonzero(pinned)
+    if flat > 1.5 * near + 8:
+        return peaks >= 0.999 * top
+
+    # Resampling and lossy codecs ripple the flat tops, which leaves a broad pile under the peak.
+    spread = high + step * np.resize(_SPREAD, len(high))
+    for width, lowest in ((3, -20), (5, -44), (10, -62)):
+        edges = top * 1.02 ** np.arange(lowest, 5)
+        counts = np.histogram(spread, edges)[0]
+        bands = np.convolve(counts, np.ones(width), "valid")
+        pile = bands[2 * width :] / (np.maximum(bands[: -2 * width], bands[width:-width]) + 15)
+        if pile.max() > 1.35:
+            return peaks > edges[2 * width + pile.argmax()]
+    return np.zeros(len(rows), dtype=bool)
