@@ -238,3 +238,9 @@ def test_a_second_save_of_one_voice_leaves_the_first(library):
     with pytest.raises(InputError, match="just been saved"):
         library.create(voice_id, "Again", "api", fake_reference())
     assert names(library) == ["Me"]
+
+
+def test_voices_that_take_turns_keep_their_features_objects(library):
+    ids = [add(library, name) for name in ("One", "Two")]
+    first, again = ([library.features(i, "fake", "1") for i in ids] for _ in range(2))
+    assert first == again and first[0] is not first[1]

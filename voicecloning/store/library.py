@@ -6,6 +6,7 @@ that moment only, and readers hold none, so a library on a read-only disk still 
 
 import secrets
 import shutil
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ from voicecloning.store.record import (
 
 T = TypeVar("T")
 
+_FITS_KEPT = 4
 _LOCK_SECONDS = 20
 _SCRATCH = ".scratch-"
 
@@ -55,7 +57,7 @@ class Library:
     def __init__(self, folder: Path, owner: str = LOCAL_OWNER) -> None:
         self.folder = folder
         self.owner = owner
-        self._last_fit: tuple[object, Features] | None = None
+        self._recent_fits: deque[tuple[object, Features]] = deque(maxlen=_FITS_KEPT)
 
     def scan(self) -> tuple[dict[str, VoiceRecord], list[DamagedVoice]]:
         """The records by id, in order of name, and the folders that can't be read."""
@@ -104,10 +106,12 @@ class Library:
             if entry is None:
                 return None
             # Giving the same object again lets an engine keep what it has derived from it.
-            last = self._last_fit
-            if last is None or last[0] != (voice_id, entry):
-                last = self._last_fit = (voice_id, entry), contents.read_fit(folder, entry)
-            return last[1]
+            for key, features in tuple(self._recent_fits):
+                if key == (voice_id, entry):
+                    return features
+            features = contents.read_fit(folder, entry)
+            self._recent_fits.append(((voice_id, entry), features))
+            return features
 
         return self._read(voice_id, read, "Improve the voice to fit it afresh from its reference.")
 
