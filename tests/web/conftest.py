@@ -54,7 +54,9 @@ def visit(browser, tmp_path, monkeypatch):
 
         def visit(studio, **browser_options):
             url = stack.enter_context(running(studio))
-            context = stack.enter_context(browser.new_context(**browser_options))
+            # With no GPU, animations would take processor time from the models.
+            context = browser.new_context(reduced_motion="reduce", **browser_options)
+            stack.enter_context(context)
             visitors.append(Visitor(context.new_page(), url, tmp_path))
             return visitors[-1]
 

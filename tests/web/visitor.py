@@ -16,6 +16,8 @@ class Visitor:
         page.set_default_timeout(PATIENCE_MS)
         page.on("pageerror", lambda error: self.script_errors.append(error.message))
         page.on("request", self._note_request)
+        # Playwright starts to intercept choosers a moment after it is asked: too late for a key.
+        page.on("filechooser", lambda _: None)
         page.goto(url)
 
         self.status = page.locator("#page-models")

@@ -58,6 +58,12 @@ class Playback:
         pending = self._pending
         return pending[0] if pending else None
 
+    @property
+    def ended(self) -> bool:
+        """Whether there is something to collect."""
+        job = self.job
+        return job is not None and job.done
+
     def start(self, job: Handle[Take], voice: Voice) -> None:
         self.stop()
         self._pending = job, voice

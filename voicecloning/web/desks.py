@@ -15,6 +15,7 @@ GRACE_SECONDS = 15 * 60
 class Desks:
     def __init__(self, studio: Studio, folder: Path) -> None:
         self.studio = studio
+        self.closed = False
         self._folder = folder
         self._lock = threading.Lock()
         self._desks: dict[str, Desk] = {}
@@ -46,6 +47,15 @@ class Desks:
             expiry.daemon = True
             expiry.start()
             return self._desks[tab]
+
+    def close(self) -> bool:
+        """Stop every tab's work, and say whether a page may have been showing progress."""
+        with self._lock:
+            watched = any(desk.busy or self.loading for desk in self._desks.values())
+            self.closed = True
+            for desk in self._desks.values():
+                desk.leave()
+            return watched
 
     def _expire(self, tab: str) -> None:
         with self._lock:

@@ -16,6 +16,7 @@ from voicecloning.web.desks import Desks
 from voicecloning.web.files import served_folder
 
 _USUAL_PORTS = range(7860, 7960)
+_LAST_UPDATE_SECONDS = 0.7
 
 
 def serve(settings: Settings) -> None:
@@ -71,6 +72,9 @@ def running(studio: Studio) -> Iterator[str]:
             desks.load_models()
             yield url
         finally:
+            if desks.close():
+                # Closed in mid-update, Gradio would wait five seconds for the browser to hang up.
+                time.sleep(_LAST_UPDATE_SECONDS)
             page.close(verbose=False)
 
 

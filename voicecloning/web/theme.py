@@ -3,9 +3,11 @@
 import gradio as gr
 from gradio.themes.utils.fonts import LocalFont
 
+from voicecloning.web.markup import static
+
 
 def make_theme() -> gr.themes.Base:
-    """Gradio's variables point at the palette in layout.css, which has a light and a dark set."""
+    """Gradio's variables point at theme.css, which has a light and a dark set."""
     palette = {
         "body_background_fill": ("#f6f3ee", "#171513"),
         "body_text_color": ("#26211c", "#f0ebe4"),
@@ -43,7 +45,7 @@ def make_theme() -> gr.themes.Base:
     colours = {}
     for name, value in palette.items():
         colours[name], colours[f"{name}_dark"] = value if isinstance(value, tuple) else (value,) * 2
-    return gr.themes.Base(
+    theme = gr.themes.Base(
         neutral_hue="stone",
         # Gradio's semibold file lacks most letters.
         font=[LocalFont("IBM Plex Sans", weights=(400, 700)), "system-ui", "sans-serif"],
@@ -64,3 +66,5 @@ def make_theme() -> gr.themes.Base:
         input_radius="10px",
         layout_gap="14px",
     )
+    theme.custom_css = static("theme.css")
+    return theme

@@ -8,6 +8,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -25,7 +26,8 @@ B = TypeVar("B", bound=Block)
 Action = Callable[..., Path | None]
 """Takes a desk and the inputs' values. A path that it returns is downloaded."""
 
-_REDRAW_SECONDS = 0.25
+_REDRAW_SECONDS = 1.0
+_POLL_SECONDS = 0.1
 _QUIET: dict[str, Any] = {
     "api_visibility": "private",
     "show_progress": "hidden",
@@ -33,12 +35,20 @@ _QUIET: dict[str, Any] = {
 }
 
 
+@dataclass
+class _Screen:
+    """What one tab shows, and its actions that are under way or not yet drawn."""
+
+    drawn: dict[Block, object] = field(default_factory=dict)
+    acting: set[str] = field(default_factory=set)
+    stale: bool = False
+
+
 class Live:
     def __init__(self, desks: Desks) -> None:
         self.desks = desks
         self._views: dict[Block, tuple[Callable[[Desk], Any], Callable[[Desk], object]]] = {}
-        self._drawn: WeakKeyDictionary[Desk, dict[Block, object]] = WeakKeyDictionary()
-        self._acting: WeakKeyDictionary[Desk, set[str]] = WeakKeyDictionary()
+        self._screens: WeakKeyDictionary[Desk, _Screen] = WeakKeyDictionary()
         self._changed = gr.State("")
         self._download = html("", static("download.js"), elem_classes="unseen")
 
@@ -103,8 +113,9 @@ class Live:
         def leave(request: gr.Request) -> None:
             if desk := self.desks.leave(request.session_hash or ""):
                 # If only the connection dropped, the page may have missed its last updates.
-                drawn = self._drawn.get(desk, {}).copy()
-                self._drawn[desk] = {b: drawn[b] for b in drawn if not isinstance(b, gr.HTML)}
+                for block in self._views:
+                    if isinstance(block, gr.HTML):
+                        self._screen(desk).drawn.pop(block, None)
 
         self.on(page.load, "voice", Desk.refresh)
         self._changed.change(
@@ -123,11 +134,12 @@ class Live:
     ) -> Iterator[tuple[str, Any]]:
         desk = self.desks.of(request.session_hash or "")
         token, path = secrets.token_hex(8), None
-        acting = self._acting.setdefault(desk, set())
-        acting.add(token)
+        screen = self._screen(desk)
+        screen.acting.add(token)
         try:
             # This starts the stream, so that a slow action can show what it is doing.
             yield token, gr.skip()
+            screen.stale = True
             with nullcontext() if urgent else desk.lock:
                 desk.notices.pop(area, None)
                 with desk.notices.catching(area):
@@ -135,15 +147,18 @@ class Live:
                 if not urgent:
                     desk.refresh()
         finally:
-            acting.discard(token)
+            screen.stale = True
+            screen.acting.discard(token)
         download = {"url": url_of(path), "name": path.name, "token": token} if path else gr.skip()
         yield f"{token} done", download
 
     def _stream(self, request: gr.Request) -> Iterator[Any]:
         desk = self.desks.of(request.session_hash or "")
+        screen = self._screen(desk)
         while True:
+            screen.stale = False
             # Asked first, so that the last drawing shows how everything ended.
-            busy = self._acting.get(desk) or desk.busy or self.desks.loading
+            busy = bool(screen.acting) or desk.busy or self.desks.loading
             if desk.lock.acquire(blocking=False):
                 try:
                     desk.collect()
@@ -151,14 +166,21 @@ class Live:
                     desk.lock.release()
             # Even an empty update lets Gradio end the stream of a tab that has gone.
             yield self._changes(desk) or gr.skip()
-            if not busy:
+            if not busy or self.desks.closed:
                 break
-            time.sleep(_REDRAW_SECONDS)
+            # Drawing takes processor time from the models, so progress alone waits its turn.
+            for _ in range(round(_REDRAW_SECONDS / _POLL_SECONDS)):
+                time.sleep(_POLL_SECONDS)
+                if screen.stale or desk.speech.ended or desk.preview.ended or self.desks.closed:
+                    break
         # Gradio sends a stream's last update twice, which would undo what was typed in between.
         yield gr.skip()
 
+    def _screen(self, desk: Desk) -> _Screen:
+        return self._screens.setdefault(desk, _Screen())
+
     def _changes(self, desk: Desk) -> dict[Block, Any]:
-        drawn = self._drawn.setdefault(desk, {})
+        drawn = self._screen(desk).drawn
         changes = {}
         for block, (properties, key) in self._views.items():
             state = key(desk), properties(desk)

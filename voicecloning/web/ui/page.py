@@ -38,5 +38,6 @@ def appearance() -> dict[str, Any]:
         "theme": make_theme(),
         "css_paths": [STATIC / "layout.css", STATIC / "parts.css"],
         "head": f"<script>{static('page.js')}</script>",
+        "auth_message": "This voicecloning studio is private. Its host has the login.",
         "favicon_path": STATIC / "icon.svg",
     }

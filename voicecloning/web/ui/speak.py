@@ -89,7 +89,7 @@ def _text_card(live: Live, transcript: list[gr.Textbox]) -> None:
         show_label=False,
         placeholder="Type or paste what the voice should say.",
         lines=6,
-        max_lines=14,
+        max_lines=10,
         autoscroll=False,
         elem_id="text",
     )
