@@ -69,6 +69,8 @@ def running(studio: Studio) -> Iterator[str]:
                 raise InputError(
                     f"The studio couldn't start on port {port}. Try again, or use another --port."
                 ) from error
+            # Gradio polls its queue a thousand times a second, taking the GIL from the models.
+            page._queue.sleep_when_free = page._queue.progress_update_sleep_when_free = 0.05
             desks.load_models()
             yield url
         finally:
