@@ -1,0 +1,89 @@
+"""Derives the shipped table of stock voices from Kokoro's published voices (Apache-2.0).
+
+python -m tools.stock_voices [FOLDER of NAME.bin files; the hub if left out]
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+from huggingface_hub import hf_hub_download
+from safetensors.torch import save_file
+from torch import Tensor
+
+from voicecloning.engines.device import choose_device
+from voicecloning.engines.kokoro.delivery import STYLE_LENGTHS
+from voicecloning.engines.kokoro.info import KOKORO, STOCK_VOICES, TOKENIZER_FILE
+from voicecloning.engines.kokoro.int8 import channel_peaks
+from voicecloning.engines.kokoro.layers import Conv, InstanceNorms, WideConv
+from voicecloning.engines.kokoro.model import read_weights, whole_frames
+from voicecloning.engines.kokoro.network import Network
+from voicecloning.engines.kokoro.phonemes import Phonemiser, read_vocabulary
+from voicecloning.engines.kokoro.stock import TABLE, accent_of
+from voicecloning.engines.weights import fetch
+from voicecloning.settings import Settings
+
+# Most of English's sounds, with a pause, a full stop and a question.
+CALIBRATION = (
+    "Six thick books were lying on the wooden shelf, and the judge's daughter chose a yellow one. "
+    "How are you going to pay for such a treasure, Joyce?"
+)
+
+
+class Recorder(InstanceNorms):
+    peaks: dict[str, Tensor]
+
+    def convolve(self, layer: str, conv: Conv | WideConv, signal: Tensor) -> Tensor:
+        if isinstance(conv, Conv):
+            self.peaks[f"peaks/{layer}"] = channel_peaks(signal)
+        return conv(signal)
+
+
+def measure(network: Network, tokens: Tensor, styles: Tensor) -> dict[str, Tensor]:
+    """`styles` has a row for each phoneme count: the timbre, then the prosody."""
+    timbre, prosody = styles[len(tokens) - 3].chunk(2)
+    manner = network.predictor.manner(network.context(tokens), prosody)
+    lengths = whole_frames(network.predictor.lengths(manner))
+    pitch, energy = network.predictor.curves(manner, lengths, prosody)
+    sounds = network.sounds(tokens).repeat_interleave(lengths, dim=1)
+    recorder = Recorder(network.style_weights, timbre)
+    recorder.peaks = {}
+    source = network.source(pitch, torch.Generator().manual_seed(0))
+    shape = network.trunk(sounds, pitch[None], energy[None], recorder)
+    network.generator(shape, network.generator.excite(source, recorder), recorder)
+    return {
+        "pitch_hz": pitch[pitch > 60].median(),
+        "timbre_style": timbre.clone(),
+        "prosody_styles": styles[[length - 1 for length in STYLE_LENGTHS]].chunk(2, dim=1)[1],
+        **{f"statistics/{layer}": torch.stack(pair) for layer, pair in recorder.statistics.items()},
+        **recorder.peaks,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, nargs="?")
+    voices = parser.parse_args().folder
+    models_dir = Settings.load().models_dir
+    for _ in fetch(KOKORO, models_dir):
+        pass
+    folder = models_dir / KOKORO.name
+    network = Network(read_weights(folder), choose_device("cpu", "fp32"))
+    phonemiser = Phonemiser(read_vocabulary(folder / TOKENIZER_FILE))
+    table = {}
+    for name in STOCK_VOICES:
+        path = (
+            voices / f"{name}.bin"
+            if voices
+            else hf_hub_download(KOKORO.repo, f"voices/{name}.bin", revision=KOKORO.revision)
+        )
+        styles = torch.from_numpy(np.fromfile(path, "<f4")).view(-1, 256)
+        tokens = torch.tensor(phonemiser.tokens(phonemiser.phonemes(CALIBRATION, accent_of(name))))
+        for key, tensor in measure(network, tokens, styles).items():
+            table[f"{name}/{key}"] = tensor.half().contiguous()
+    save_file(table, TABLE, {"format": "1", "source": KOKORO.repo, "license": "Apache-2.0"})
+
+
+if __name__ == "__main__":
+    main()

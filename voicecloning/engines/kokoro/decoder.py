@@ -1,0 +1,146 @@
+"""Turns phoneme features, pitch and energy into sound: a slow-rate trunk, then the generator."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from voicecloning.engines.kokoro.layers import (
+    Conv,
+    StyledBlock,
+    Tuning,
+    Weights,
+    WideConv,
+    named_conv,
+)
+from voicecloning.engines.kokoro.source import InverseStft
+
+_DILATIONS = (1, 3, 5)
+
+
+class Trunk:
+    def __init__(self, weights: Weights, dtype: torch.dtype) -> None:
+        self._dtype = dtype
+        self._pitch = named_conv(weights, "F0_conv", torch.float32, stride=2)
+        self._energy = named_conv(weights, "N_conv", torch.float32, stride=2)
+        self._reminder = named_conv(weights, "asr_res.asr_res.0", dtype)
+        names = ["encode", *(f"decode.{i}" for i in range(4))]
+        self._blocks = [StyledBlock(weights, name, dtype) for name in names]
+        self.convs = {layer: conv for block in self._blocks for layer, conv in block.convs.items()}
+
+    def __call__(self, sounds: Tensor, pitch: Tensor, energy: Tensor, tuning: Tuning) -> Tensor:
+        curves = [self._pitch(pitch[..., None]), self._energy(energy[..., None])]
+        curves = [curve.to(self._dtype) for curve in curves]
+        signal = self._blocks[0](torch.cat([sounds.to(self._dtype), *curves], dim=2), tuning)
+        reminder = self._reminder(sounds)
+        for block in self._blocks[1:]:
+            signal = block(torch.cat([signal, reminder, *curves], dim=2), tuning)
+        return signal
+
+
+class _Snake(torch.autograd.Function):
+    """u + sin(u)^2 of u = signal * scale + shift, in three passes each way."""
+
+    @staticmethod
+    def forward(context: Any, signal: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        scale = scale.to(signal.dtype)
+        inner = torch.addcmul(shift.to(signal.dtype), signal, scale)
+        context.save_for_backward(signal, scale, inner)
+        sine = inner.sin()
+        return torch.addcmul(inner, sine, sine, out=sine)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        signal, scale, inner = context.saved_tensors
+        slope = (inner + inner).sin_()
+        gradient = torch.addcmul(gradient, gradient, slope, out=slope)
+        return gradient * scale, (gradient * signal).sum((0, 1)), gradient.sum((0, 1))
+
+
+class _SnakeConv:
+    """AdaIN, snake and a convolution. Snake's division by alpha is folded into the kernel."""
+
+    def __init__(
+        self, weights: Weights, block: str, half: int, index: int, dtype: torch.dtype
+    ) -> None:
+        self._layer = f"{block}.adain{half}.{index}"
+        self._alpha = weights[f"{block}.alpha{half}.{index}"]
+        conv = f"{block}.convs{half}.{index}"
+        self._conv = Conv(
+            weights[f"{conv}.weight"] / self._alpha[:, None],
+            weights[f"{conv}.bias"],
+            dtype,
+            dilation=_DILATIONS[index] if half == 1 else 1,
+        )
+
+    def __call__(self, signal: Tensor, tuning: Tuning) -> Tensor:
+        scale, shift = tuning.affine(self._layer, signal)
+        signal = _Snake.apply(signal, scale * self._alpha, shift * self._alpha)
+        return tuning.convolve(self._layer, self._conv, signal)
+
+
+class _SnakeBlock:
+    def __init__(self, weights: Weights, name: str, dtype: torch.dtype) -> None:
+        self._pairs = [
+            [_SnakeConv(weights, f"generator.{name}", half, index, dtype) for half in (1, 2)]
+            for index in range(len(_DILATIONS))
+        ]
+
+    def __call__(self, signal: Tensor, tuning: Tuning) -> Tensor:
+        for first, second in self._pairs:
+            signal = second(first(signal, tuning), tuning) + signal
+        return signal
+
+
+class _Upsample:
+    """A transposed convolution, run as an ordinary one that makes all the phases as channels."""
+
+    def __init__(self, weights: Weights, name: str, dtype: torch.dtype) -> None:
+        weight = weights[f"{name}.weight"]
+        self._factor = factor = weight.shape[2] // 2
+        phases = weight.unflatten(2, (2, factor)).flip(2).permute(3, 1, 0, 2).flatten(0, 1)
+        self._conv = WideConv(phases, weights[f"{name}.bias"].repeat(factor), dtype, padding=1)
+
+    def __call__(self, signal: Tensor) -> Tensor:
+        phases = self._conv(F.leaky_relu(signal, 0.1))
+        edge = self._factor // 2
+        return phases.reshape(len(signal), phases.shape[1] * self._factor, -1)[:, edge:-edge]
+
+
+class Generator:
+    def __init__(self, weights: Weights, dtype: torch.dtype) -> None:
+        self._source_convs = [
+            named_conv(weights, "generator.noise_convs.0", dtype, stride=6, padding=3),
+            named_conv(weights, "generator.noise_convs.1", dtype),
+        ]
+        self._source_blocks = [_SnakeBlock(weights, f"noise_res.{i}", dtype) for i in range(2)]
+        self._upsamples = [_Upsample(weights, f"generator.ups.{i}", dtype) for i in range(2)]
+        self._stages = [
+            [_SnakeBlock(weights, f"resblocks.{3 * stage + i}", dtype) for i in range(3)]
+            for stage in range(2)
+        ]
+        self._output = named_conv(weights, "generator.conv_post", torch.float32)
+        self._inverse = InverseStft(self._output.weight.device)
+
+    def excite(self, source: Tensor, tuning: Tuning) -> list[Tensor]:
+        """What the source adds at each of the two rates. It does not depend on the trunk."""
+        return [
+            block(conv(source), tuning)
+            for conv, block in zip(self._source_convs, self._source_blocks, strict=True)
+        ]
+
+    def __call__(self, signal: Tensor, excitations: list[Tensor], tuning: Tuning) -> Tensor:
+        for stage, (first, second, third) in enumerate(self._stages):
+            signal = self._upsamples[stage](signal)
+            if stage == 1:
+                # An STFT has one more column than hops; it is made by reflection.
+                signal = torch.cat([signal[:, 1:2], signal], dim=1)
+            signal = signal + excitations[stage]
+            signal = (first(signal, tuning) + second(signal, tuning) + third(signal, tuning)) / 3
+        signal = F.leaky_relu(signal)
+        if signal.requires_grad:
+            # This gradient arrives channels-first, which would slow every layer below.
+            signal.register_hook(Tensor.contiguous)
+        log_magnitude, phase = self._output(signal).chunk(2, dim=2)
+        return self._inverse(log_magnitude.exp(), phase.sin())

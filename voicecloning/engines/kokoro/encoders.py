@@ -1,0 +1,71 @@
+"""Kokoro's two readers of phonemes: one for what is said, one for how it is said."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from voicecloning.engines.kokoro.layers import (
+    LayerNorm,
+    Linear,
+    Recurrent,
+    SelfAttention,
+    Weights,
+    named_conv,
+)
+
+_ALBERT_REPEATS = 12
+_ALBERT_HEADS = 12
+_ALBERT_EPSILON = 1e-12
+
+
+class SoundEncoder:
+    """Tokens to the per-phoneme features that the decoder turns into sound."""
+
+    def __init__(self, weights: Weights) -> None:
+        self._embedding = weights["text_encoder.embedding.weight"]
+        self._stages = [
+            (
+                named_conv(weights, f"text_encoder.cnn.{i}.cnn.{i}.0", torch.float32),
+                LayerNorm(weights, f"text_encoder.cnn.{i}.cnn.{i}.1"),
+            )
+            for i in range(3)
+        ]
+        self._recurrent = Recurrent(weights, "text_encoder.lstm")
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        signal = self._embedding[tokens][None]
+        for conv, norm in self._stages:
+            signal = F.leaky_relu(norm(conv(signal)), 0.2)
+        return self._recurrent(signal)
+
+
+class ContextEncoder:
+    """ALBERT over the tokens, from which timing and melody are predicted."""
+
+    def __init__(self, weights: Weights, dtype: torch.dtype) -> None:
+        self._words = weights["bert.embeddings.word_embeddings.weight"]
+        self._positions = (
+            weights["bert.embeddings.position_embeddings.weight"]
+            + weights["bert.embeddings.token_type_embeddings.weight"][0]
+        )
+        self._embedding_norm = LayerNorm(weights, "bert.embeddings.LayerNorm")
+        self._widen = Linear(weights, "bert.embedding_hidden_mapping_in")
+        parts = ("query", "key", "value", "dense")
+        self._attention = SelfAttention(
+            [Linear(weights, f"bert.layer.attention.{part}", dtype) for part in parts],
+            _ALBERT_HEADS,
+        )
+        self._attention_norm = LayerNorm(weights, "bert.layer.attention.LayerNorm")
+        self._expand = Linear(weights, "bert.layer.ffn", dtype)
+        self._contract = Linear(weights, "bert.layer.ffn_output", dtype)
+        self._output_norm = LayerNorm(weights, "bert.layer.full_layer_layer_norm")
+        self._narrow = Linear(weights, "bert_encoder")
+
+    def __call__(self, tokens: Tensor) -> Tensor:
+        embedded = self._words[tokens] + self._positions[: len(tokens)]
+        signal = self._widen(self._embedding_norm(embedded, _ALBERT_EPSILON))[None]
+        for _ in range(_ALBERT_REPEATS):
+            signal = self._attention_norm(signal + self._attention(signal), _ALBERT_EPSILON)
+            expanded = F.gelu(self._expand(signal), approximate="tanh")
+            signal = self._output_norm(signal + self._contract(expanded), _ALBERT_EPSILON)
+        return self._narrow(signal)

@@ -1,0 +1,114 @@
+"""Kokoro as an `Engine`. torch is first imported by `load`, on the inference thread."""
+
+from collections.abc import Generator, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from voicecloning.contracts import (
+    Chunk,
+    Effort,
+    EngineInfo,
+    Features,
+    InputError,
+    Line,
+    ModelError,
+    Progress,
+    Reference,
+    Steps,
+)
+from voicecloning.engines.kokoro.info import (
+    INFO,
+    LISTENER,
+    LISTENER_FILE,
+    SPEED,
+    STOCK_VOICES,
+)
+from voicecloning.engines.weights import fetch, reading
+from voicecloning.settings import Settings
+
+if TYPE_CHECKING:
+    from voicecloning.engines.kokoro.model import Model
+    from voicecloning.engines.kokoro.voice import Voice
+
+_VOICES_KEPT_READY = 4
+
+
+class Kokoro:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._model: Model | None = None
+        self._builtins: dict[str, Features] = {}
+        self._ready: dict[Features, Voice] = {}
+
+    @property
+    def info(self) -> EngineInfo:
+        return INFO
+
+    @property
+    def model(self) -> "Model":
+        if self._model is None:
+            raise ModelError("The speech model isn't loaded. Load it first.")
+        return self._model
+
+    def load(self) -> Steps[None]:
+        if self._model:
+            return
+        yield Progress("Loading the speech model")
+        from voicecloning.engines.kokoro.model import load_model
+
+        model = self._model = yield from load_model(self._settings)
+        self._builtins = {
+            builtin.name: model.stock[name]
+            .voice(model.network.style_weights)
+            .to_features("best", 0)
+            for name, builtin in STOCK_VOICES.items()
+        }
+        for _ in self.speak([Line("Ready.", self.builtin(INFO.builtin_voices[0].name))]):
+            yield Progress("Warming up")
+
+    def builtin(self, name: str) -> Features:
+        if name not in self._builtins:
+            names = ", ".join(voice.name for voice in INFO.builtin_voices)
+            raise InputError(f"There is no built-in voice called {name!r}. Use one of {names}.")
+        return self._builtins[name]
+
+    def prepare(
+        self, reference: Reference, effort: Effort
+    ) -> Generator[Progress | Features, None, Features]:
+        from voicecloning.engines.kokoro.fit.listener import Listener
+        from voicecloning.engines.kokoro.fit.run import fit_voice
+
+        model = self.model
+        path = (yield from fetch(LISTENER, self._settings.models_dir)) / LISTENER_FILE
+
+        def open_listener() -> Listener:
+            with reading(path):
+                return Listener(path, model.device.torch_device, model.device.dtype)
+
+        return (yield from fit_voice(model, open_listener, reference, effort))
+
+    def speak(self, lines: Sequence[Line]) -> Iterator[Chunk]:
+        for index, line in enumerate(lines):
+            speed = line.options.get(SPEED.name, SPEED.default)
+            for wave in self.model.say(line.text, self._voice(line.features), speed, line.seed):
+                yield Chunk(index, wave.cpu().numpy())
+            yield Chunk(index, np.empty(0, np.float32), last=True)
+
+    def unload(self) -> None:
+        self._model = None
+        self._builtins.clear()
+        self._ready.clear()
+
+    def _voice(self, features: Features) -> "Voice":
+        """The most recent voices are kept, since each has int8 kernels of its own."""
+        from voicecloning.engines.kokoro.voice import Voice
+
+        model = self.model
+        voice = self._ready.pop(features, None)
+        voice = self._ready[features] = voice or Voice.from_features(
+            features, model.network.device, model.int8
+        )
+        if len(self._ready) > _VOICES_KEPT_READY:
+            del self._ready[next(iter(self._ready))]
+        return voice

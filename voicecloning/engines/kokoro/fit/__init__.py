@@ -1,0 +1,1 @@
+"""Fits a voice to a recording. `run.py` gives the order of the stages."""

@@ -1,0 +1,58 @@
+"""What can be known of Kokoro without importing torch."""
+
+from voicecloning.contracts import BuiltinVoice, EngineInfo, Option
+from voicecloning.engines.weights import ModelFile, ModelSource
+
+GRAPH_FILE = "onnx/model.onnx"
+TOKENIZER_FILE = "tokenizer.json"
+KOKORO = ModelSource(
+    "onnx-community/Kokoro-82M-v1.0-ONNX",
+    "1939ad2a8e416c0acfeecc08a694d14ef25f2231",
+    (
+        ModelFile(
+            GRAPH_FILE,
+            325_532_232,
+            "8fbea51ea711f2af382e88c833d9e288c6dc82ce5e98421ea61c058ce21a34cb",
+        ),
+        ModelFile(
+            TOKENIZER_FILE,
+            3_497,
+            "77a02c8e164413299b4b4c403b14f8e0e1c1b727db4d46a09d6327b861060a34",
+        ),
+    ),
+)
+
+LISTENER_FILE = "model.safetensors"
+LISTENER = ModelSource(
+    "facebook/wav2vec2-base-960h",
+    "22aad52d435eb6dbaf354bdad9b0da84ce7d6156",
+    (
+        ModelFile(
+            LISTENER_FILE,
+            377_607_901,
+            "8aa76ab2243c81747a1f832954586bc566090c83a0ac167df6f31f0fa917d74a",
+        ),
+    ),
+)
+
+STOCK_VOICES = {
+    "af_heart": BuiltinVoice("Heart", "American, female"),
+    "am_michael": BuiltinVoice("Michael", "American, male"),
+    "bf_emma": BuiltinVoice("Emma", "British, female"),
+    "bm_george": BuiltinVoice("George", "British, male"),
+}
+"""By their names in Kokoro's repository, whose first letter is the accent."""
+
+SPEED = Option("speed", "Speed", minimum=0.5, maximum=2.0, default=1.0, step=0.05)
+
+INFO = EngineInfo(
+    name="kokoro",
+    revision=KOKORO.revision,
+    sample_rate=24_000,
+    languages=("en",),
+    options=(SPEED,),
+    longest_sentence=300,
+    largest_batch=1,
+    needs_transcript=True,
+    builtin_voices=tuple(STOCK_VOICES.values()),
+)

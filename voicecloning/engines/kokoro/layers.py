@@ -1,0 +1,198 @@
+"""Kokoro's building blocks. Every signal is (batch, time, channels), the layout CPUs run best."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+Weights = Mapping[str, Tensor]
+Affine = tuple[Tensor, Tensor]
+
+
+class Tuning(Protocol):
+    """The part of each layer that belongs to the voice, not to the model."""
+
+    def affine(self, layer: str, signal: Tensor) -> Affine:
+        """The per-channel scale and shift that the layer's AdaIN applies."""
+
+    def convolve(self, layer: str, conv: "Conv | WideConv", signal: Tensor) -> Tensor:
+        """The layer's convolution, which a voice may adapt or run in fewer bits."""
+
+
+def as_image(signal: Tensor) -> Tensor:
+    """View a signal as a channels-last image, for which the fast convolution kernels exist."""
+    return signal.unsqueeze(1).permute(0, 3, 1, 2)
+
+
+def as_signal(image: Tensor) -> Tensor:
+    return image.permute(0, 2, 3, 1).squeeze(1)
+
+
+def image_kernel(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    return weight.unsqueeze(2).to(dtype).contiguous(memory_format=torch.channels_last)
+
+
+class Conv:
+    """A convolution that keeps the length, or divides it by `stride`."""
+
+    def __init__(
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        dtype: torch.dtype,
+        *,
+        dilation: int = 1,
+        stride: int = 1,
+        padding: int | None = None,
+    ) -> None:
+        self.weight = image_kernel(weight, dtype)
+        self.bias = None if bias is None else bias.to(dtype)
+        self.stride = [1, stride]
+        self.dilation = [1, dilation]
+        self.padding = [0, dilation * (weight.shape[2] // 2) if padding is None else padding]
+
+    def __call__(self, signal: Tensor) -> Tensor:
+        image = as_image(signal.to(self.weight.dtype))
+        return as_signal(
+            F.conv2d(image, self.weight, self.bias, self.stride, self.padding, self.dilation)
+        )
+
+
+def named_conv(weights: Weights, name: str, dtype: torch.dtype, **shape: int) -> Conv:
+    return Conv(weights[f"{name}.weight"], weights.get(f"{name}.bias"), dtype, **shape)
+
+
+class WideConv:
+    """A convolution as one matrix product, which is quicker on few frames of many channels."""
+
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype, padding: int | None = None
+    ) -> None:
+        self._taps = weight.shape[2]
+        self._padding = self._taps // 2 if padding is None else padding
+        self.weight = weight.transpose(1, 2).flatten(1).to(dtype).contiguous()
+        self.bias = None if bias is None else bias.to(dtype)
+
+    def __call__(self, signal: Tensor) -> Tensor:
+        return F.linear(self.unfold(signal), self.weight, self.bias)
+
+    def unfold(self, signal: Tensor) -> Tensor:
+        padded = F.pad(signal.to(self.weight.dtype), (0, 0, self._padding, self._padding))
+        length = padded.shape[1] - self._taps + 1
+        return torch.cat([padded[:, tap : tap + length] for tap in range(self._taps)], dim=2)
+
+
+def wide_conv(weights: Weights, name: str, dtype: torch.dtype) -> WideConv:
+    return WideConv(weights[f"{name}.weight"], weights.get(f"{name}.bias"), dtype)
+
+
+class Linear:
+    def __init__(self, weights: Weights, name: str, dtype: torch.dtype = torch.float32) -> None:
+        self.weight = weights[f"{name}.weight"].to(dtype)
+        self.bias = weights[f"{name}.bias"].to(dtype)
+
+    def __call__(self, signal: Tensor) -> Tensor:
+        return F.linear(signal.to(self.weight.dtype), self.weight, self.bias)
+
+
+class LayerNorm(Linear):
+    def __call__(self, signal: Tensor, epsilon: float = 1e-5) -> Tensor:
+        return F.layer_norm(signal, self.weight.shape, self.weight, self.bias, epsilon)
+
+
+class SelfAttention:
+    def __init__(self, projections: list[Linear], heads: int) -> None:
+        """The projections are the query's, the key's, the value's and the output's."""
+        *self._inputs, self._output = projections
+        self._heads = heads
+
+    def __call__(self, signal: Tensor) -> Tensor:
+        query, key, value = (
+            project(signal).unflatten(2, (self._heads, -1)).transpose(1, 2).float()
+            for project in self._inputs
+        )
+        attended = F.scaled_dot_product_attention(query, key, value)
+        return self._output(attended.transpose(1, 2).flatten(2))
+
+
+class Recurrent:
+    """A bidirectional LSTM."""
+
+    def __init__(self, weights: Weights, name: str) -> None:
+        gates, inputs = weights[f"{name}.weight_ih_l0"].shape
+        self._lstm = torch.nn.LSTM(
+            inputs, gates // 4, batch_first=True, bidirectional=True, device="meta"
+        )
+        state = {key: weights[f"{name}.{key}"].clone() for key in self._lstm.state_dict()}
+        self._lstm.load_state_dict(state, assign=True)
+        self._lstm.requires_grad_(False).flatten_parameters()
+
+    def __call__(self, signal: Tensor) -> Tensor:
+        return self._lstm(signal)[0]
+
+
+class StyledBlock:
+    """The residual block of the trunk and the predictor. One with a `pool` doubles the rate."""
+
+    def __init__(self, weights: Weights, name: str, dtype: torch.dtype) -> None:
+        self.convs = {
+            f"{name}.norm{i}": wide_conv(weights, f"{name}.conv{i}", dtype) for i in (1, 2)
+        }
+        self._shortcut = None
+        if f"{name}.conv1x1.weight" in weights:
+            self._shortcut = wide_conv(weights, f"{name}.conv1x1", dtype)
+        self._pool = None
+        if f"{name}.pool.weight" in weights:
+            taps = weights[f"{name}.pool.weight"][:, 0].T.contiguous()
+            self._pool = taps.to(dtype), weights[f"{name}.pool.bias"].to(dtype)
+
+    def __call__(self, signal: Tensor, tuning: Tuning) -> Tensor:
+        shortcut = self._shortcut(signal) if self._shortcut else signal
+        first, second = self.convs
+        inner = self._activate(first, signal, tuning)
+        if self._pool:
+            inner = _double_rate(inner, *self._pool)
+            shortcut = shortcut.repeat_interleave(2, dim=1)
+        inner = self._activate(second, tuning.convolve(first, self.convs[first], inner), tuning)
+        return (tuning.convolve(second, self.convs[second], inner) + shortcut) * 0.5**0.5
+
+    @staticmethod
+    def _activate(layer: str, signal: Tensor, tuning: Tuning) -> Tensor:
+        scale, shift = tuning.affine(layer, signal)
+        return F.leaky_relu(torch.addcmul(shift, signal, scale).to(signal.dtype), 0.2)
+
+
+def _double_rate(signal: Tensor, taps: Tensor, bias: Tensor) -> Tensor:
+    """A depthwise transposed convolution of three taps and stride two, as its two phases."""
+    following = F.pad(signal[:, 1:], (0, 0, 0, 1))
+    even, odd = signal * taps[1], signal * taps[2] + following * taps[0]
+    return torch.stack([even, odd], dim=2).flatten(1, 2) + bias
+
+
+def style_affine(weights: Weights, name: str, style: Tensor) -> Affine:
+    """The gain and bias that a style asks of the named AdaIN layer."""
+    gain, bias = F.linear(style, weights[f"{name}.fc.weight"], weights[f"{name}.fc.bias"]).chunk(2)
+    return 1 + gain, bias
+
+
+class InstanceNorms:
+    """AdaIN as Kokoro was trained: each layer normalises by the statistics of what it is given."""
+
+    def __init__(self, weights: Weights, style: Tensor) -> None:
+        self._weights = weights
+        self._style = style
+        self.statistics: dict[str, tuple[Tensor, Tensor]] = {}
+
+    def affine(self, layer: str, signal: Tensor) -> Affine:
+        frames = signal.flatten(0, 1).float()
+        mean = frames.mean(0)
+        deviation = ((frames - mean).square().mean(0) + 1e-5).sqrt()
+        self.statistics[layer] = mean, deviation
+        gain, bias = style_affine(self._weights, layer, self._style)
+        scale = gain / deviation
+        return scale, bias - mean * scale
+
+    def convolve(self, layer: str, conv: Conv | WideConv, signal: Tensor) -> Tensor:
+        return conv(signal)

@@ -1,0 +1,124 @@
+"""The loaded Kokoro, and how it speaks a sentence."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor
+
+from voicecloning.contracts import ModelError, Progress, Steps
+from voicecloning.engines.device import Device, choose_device
+from voicecloning.engines.kokoro.finish import FINISH_CONTEXT_FRAMES, Finish
+from voicecloning.engines.kokoro.info import GRAPH_FILE, KOKORO, TOKENIZER_FILE
+from voicecloning.engines.kokoro.int8 import int8_pays
+from voicecloning.engines.kokoro.network import MOST_PHONEMES, Network, Score
+from voicecloning.engines.kokoro.phonemes import Phonemiser, read_vocabulary, split_phonemes
+from voicecloning.engines.kokoro.source import FRAME_SAMPLES
+from voicecloning.engines.kokoro.stock import Stock, load_stock
+from voicecloning.engines.kokoro.voice import Voice
+from voicecloning.engines.weights import fetch, reading, save_cache
+from voicecloning.settings import Settings
+
+# Kokoro puts half a second of silence around a sentence, which is not worth rendering.
+_SILENT_BELOW_PEAK = 12.0
+_KEPT_SILENT_FRAMES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    network: Network
+    phonemiser: Phonemiser
+    stock: dict[str, Stock]
+    device: Device
+    int8: bool
+
+    def tokens(self, phonemes: str) -> Tensor:
+        return torch.tensor(self.phonemiser.tokens(phonemes), device=self.network.device)
+
+    def say(self, text: str, voice: Voice, speed: float, seed: int) -> Iterator[Tensor]:
+        """The sentence's sound in order. A piece may be empty, to keep the steps short."""
+        random = torch.Generator().manual_seed(seed)
+        phonemes = self.phonemiser.phonemes(text, voice.accent)
+        if phonemes[-1:].isalpha():
+            phonemes += "."  # Without it, a heading trails off as if cut short.
+        for piece in split_phonemes(phonemes, MOST_PHONEMES):
+            score = self._compose(piece, voice, speed)
+            yield torch.empty(0)
+            waves = self.network.render(score, voice.timbre, random)
+            yield from _finished(waves, voice.finish) if voice.finish else waves
+
+    def _compose(self, phonemes: str, voice: Voice, speed: float) -> Score:
+        network, delivery = self.network, voice.delivery
+        tokens, style = self.tokens(phonemes), delivery.style(len(phonemes))
+        manner = network.predictor.manner(network.context(tokens), style)
+        lengths = whole_frames(network.predictor.lengths(manner), float(delivery.stretch) / speed)
+        pitch, energy = network.predictor.curves(manner, lengths, style)
+        sounds = network.sounds(tokens)[0].repeat_interleave(lengths, dim=0)
+        score = Score(sounds, delivery.pitch(pitch), delivery.energy(energy))
+        sounding = (energy > energy.max() - _SILENT_BELOW_PEAK).nonzero().flatten() // 2
+        return score.between(
+            max(int(sounding[0]) - _KEPT_SILENT_FRAMES, 0),
+            min(int(sounding[-1]) + 1 + _KEPT_SILENT_FRAMES, len(score)),
+        )
+
+
+def whole_frames(lengths: Tensor, stretch: float = 1.0) -> Tensor:
+    """Stretched lengths in whole frames.
+
+    Most phonemes last one or two frames, so rounding each would swallow a small change of pace.
+    The ends are rounded instead, and then moved as little as gives every phoneme a frame.
+    """
+    ends = (lengths.round().clamp(min=1).cpu() * stretch).cumsum(0).round().long()
+    counts = torch.arange(1, len(ends) + 1)
+    ends = (ends - counts).clamp(min=0).cummax(0).values + counts
+    return ends.diff(prepend=ends.new_zeros(1)).to(lengths.device)
+
+
+def _finished(waves: Iterator[Tensor], finish: Finish) -> Iterator[Tensor]:
+    """Filter a stream, holding back the samples whose context has not arrived."""
+    margin = FINISH_CONTEXT_FRAMES * FRAME_SAMPLES
+    held, done = next(waves), 0
+    while True:
+        filtered = finish(held)
+        ready = max(len(held) - margin, done)
+        yield filtered[done:ready]
+        if (wave := next(waves, None)) is None:
+            yield filtered[ready:]
+            return
+        dropped = max(ready - margin, 0)
+        held, done = torch.cat([held[dropped:], wave]), ready - dropped
+
+
+def load_model(settings: Settings) -> Steps[Model]:
+    device = choose_device(settings.device, settings.precision, settings.threads)
+    folder = yield from fetch(KOKORO, settings.models_dir)
+    yield Progress("Loading the speech model")
+    weights = {
+        name: tensor.to(device.torch_device) for name, tensor in read_weights(folder).items()
+    }
+    yield Progress("Loading the speech model")
+    network = Network(weights, device)
+    yield Progress("Loading the speech model")
+    with reading(folder / TOKENIZER_FILE):
+        vocabulary = read_vocabulary(folder / TOKENIZER_FILE)
+    on_cpu = device.torch_device.type == "cpu"
+    int8 = on_cpu and settings.precision == "auto" and int8_pays(device.dtype)
+    return Model(network, Phonemiser(vocabulary), load_stock(network.device), device, int8)
+
+
+def read_weights(folder: Path) -> dict[str, Tensor]:
+    """From our converted copy. That is a cache, so a missing or cut-off one is made again."""
+    cache = folder / "converted-1.safetensors"
+    with suppress(OSError, SafetensorError):
+        return load_file(cache)
+    from voicecloning.engines.kokoro.convert import read_onnx
+
+    with reading(folder / GRAPH_FILE):
+        weights = read_onnx(folder / GRAPH_FILE)
+    with suppress(ModelError):  # A read-only folder only costs the conversion at every start.
+        save_cache(weights, cache)
+    return weights

@@ -1,0 +1,93 @@
+"""Kokoro's parts put together: phonemes to a score, and a score to sound."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from voicecloning.engines.device import Device
+from voicecloning.engines.kokoro.decoder import Generator, Trunk
+from voicecloning.engines.kokoro.encoders import ContextEncoder, SoundEncoder
+from voicecloning.engines.kokoro.layers import Tuning, Weights
+from voicecloning.engines.kokoro.predictor import Predictor
+from voicecloning.engines.kokoro.source import COLUMNS_PER_FRAME, FRAME_SAMPLES, Source
+
+MOST_PHONEMES = 510
+
+# Frames of context for the trunk and the generator. What lies further off barely reaches them.
+_TRUNK_MARGIN = 7
+_MARGIN = 3
+
+# Few window lengths mean few compiled kernels, so that memory stays flat.
+_WINDOW_FRAMES = 96
+_WINDOW_GRAIN = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """What the decoder plays: features for each frame, and pitch and energy at twice the rate."""
+
+    sounds: Tensor
+    pitch: Tensor
+    energy: Tensor
+
+    def __len__(self) -> int:
+        return len(self.sounds)
+
+    def between(self, start: int, stop: int) -> "Score":
+        """Frames outside the score repeat its first or its last."""
+        frames = torch.arange(start, stop, device=self.pitch.device).clamp(0, len(self) - 1)
+        pitch, energy = (curve.view(-1, 2)[frames].flatten() for curve in (self.pitch, self.energy))
+        return Score(self.sounds[frames], pitch, energy)
+
+
+class Network:
+    def __init__(self, weights: Weights, device: Device) -> None:
+        self.device = device.torch_device
+        self.style_weights = {name: tensor for name, tensor in weights.items() if ".fc." in name}
+        self.sounds = SoundEncoder(weights)
+        self.context = ContextEncoder(weights, device.dtype)
+        self.predictor = Predictor(weights)
+        self.source = Source(weights)
+        self.trunk = Trunk(weights, device.dtype)
+        self.generator = Generator(weights, device.dtype)
+
+    def shape(self, score: Score, start: int, stop: int, tuning: Tuning) -> Tensor:
+        """The trunk's output for these frames."""
+        part = score.between(start - _TRUNK_MARGIN, stop + _TRUNK_MARGIN)
+        signal = self.trunk(part.sounds[None], part.pitch[None], part.energy[None], tuning)
+        return signal[:, 2 * _TRUNK_MARGIN : -2 * _TRUNK_MARGIN]
+
+    def render(
+        self, score: Score, tuning: Tuning, random: torch.Generator | None
+    ) -> Iterator[Tensor]:
+        """The score's sound, a window at a time."""
+        for start, stop, kept, excitations in self._windows(score, tuning, random):
+            wave = self.generator(self.shape(score, start, stop, tuning), excitations, tuning)
+            yield wave[0, _MARGIN * FRAME_SAMPLES : (_MARGIN + kept) * FRAME_SAMPLES]
+
+    def excite(
+        self, score: Score, tuning: Tuning, random: torch.Generator
+    ) -> Iterator[list[Tensor]]:
+        """The generator's excitations for the score and one frame more, a window at a time."""
+        longer = score.between(0, len(score) + 1)
+        for start, stop, kept, excitations in self._windows(longer, tuning, random):
+            rates = [excitation.shape[1] // (stop - start) for excitation in excitations]
+            yield [
+                excitation[:, _MARGIN * rate : (_MARGIN + kept) * rate]
+                for excitation, rate in zip(excitations, rates, strict=True)
+            ]
+
+    def _windows(
+        self, score: Score, tuning: Tuning, random: torch.Generator | None
+    ) -> Iterator[tuple[int, int, int, list[Tensor]]]:
+        """Each window's frames with their margins, how many to keep, and its excitations."""
+        pitch = score.between(-_MARGIN, len(score) + _MARGIN + _WINDOW_GRAIN).pitch
+        source = self.source(pitch, random)
+        for first in range(0, len(score), _WINDOW_FRAMES):
+            kept = min(_WINDOW_FRAMES, len(score) - first)
+            length = -(-kept // _WINDOW_GRAIN) * _WINDOW_GRAIN + 2 * _MARGIN
+            columns = source[:, first * COLUMNS_PER_FRAME :][:, : length * COLUMNS_PER_FRAME + 1]
+            start = first - _MARGIN
+            yield start, start + length, kept, self.generator.excite(columns, tuning)
