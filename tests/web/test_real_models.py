@@ -47,6 +47,7 @@ def test_upload_clone_speak_and_download(visit, real_studio, speaker):
     user = visit(real_studio, viewport={"width": 1200, "height": 720}).ready()
     user.unfold("Options")
     user.page.get_by_label("Quick").check()
+    user.page.get_by_label("Seed").fill("0")
     user.unfold("Options")
     user.upload(speaker)
     user.speak(TYPED)
