@@ -12,14 +12,16 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import save_file
 from torch import Tensor
 
+from tools.steps import finished
 from voicecloning.engines.device import choose_device
 from voicecloning.engines.kokoro.delivery import STYLE_LENGTHS
 from voicecloning.engines.kokoro.info import KOKORO, STOCK_VOICES, TOKENIZER_FILE
 from voicecloning.engines.kokoro.int8 import channel_peaks
 from voicecloning.engines.kokoro.layers import Conv, InstanceNorms, WideConv
-from voicecloning.engines.kokoro.model import read_weights, whole_frames
+from voicecloning.engines.kokoro.model import read_weights
 from voicecloning.engines.kokoro.network import Network
 from voicecloning.engines.kokoro.phonemes import Phonemiser, read_vocabulary
+from voicecloning.engines.kokoro.reading import whole_frames
 from voicecloning.engines.kokoro.stock import TABLE, accent_of
 from voicecloning.engines.weights import fetch
 from voicecloning.settings import Settings
@@ -65,10 +67,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?")
     voices = parser.parse_args().folder
-    models_dir = Settings.load().models_dir
-    for _ in fetch(KOKORO, models_dir):
-        pass
-    folder = models_dir / KOKORO.name
+    folder = finished(fetch(KOKORO, Settings.load().models_dir))
     network = Network(read_weights(folder), choose_device("cpu", "fp32"))
     phonemiser = Phonemiser(read_vocabulary(folder / TOKENIZER_FILE))
     table = {}

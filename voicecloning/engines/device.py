@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 
 from voicecloning.contracts import InputError
+from voicecloning.engines.allocator import keep_freed_memory
 
 _log = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ def choose_device(
     device = next((d for d in _accelerators(requested) if _works(d)), torch.device("cpu"))
     dtype = _best_dtype(device) if precision == "auto" else _PRECISIONS[precision]
     torch.set_num_threads(threads or default_threads)
+    if device.type == "cpu":
+        keep_freed_memory()
     return Device(device, dtype)
 
 

@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from voicecloning.engines.kokoro.fourier import fastest_conv
 from voicecloning.engines.kokoro.layers import (
-    Conv,
     StyledBlock,
     Tuning,
     Weights,
@@ -67,7 +67,7 @@ class _SnakeConv:
         self._layer = f"{block}.adain{half}.{index}"
         self._alpha = weights[f"{block}.alpha{half}.{index}"]
         conv = f"{block}.convs{half}.{index}"
-        self._conv = Conv(
+        self._conv = fastest_conv(
             weights[f"{conv}.weight"] / self._alpha[:, None],
             weights[f"{conv}.bias"],
             dtype,

@@ -12,11 +12,13 @@ from torch import Tensor
 
 from voicecloning.contracts import ModelError, Progress, Steps
 from voicecloning.engines.device import Device, choose_device
+from voicecloning.engines.kokoro.delivery import Delivery
 from voicecloning.engines.kokoro.finish import FINISH_CONTEXT_FRAMES, Finish
 from voicecloning.engines.kokoro.info import GRAPH_FILE, KOKORO, TOKENIZER_FILE
 from voicecloning.engines.kokoro.int8 import int8_pays
 from voicecloning.engines.kokoro.network import MOST_PHONEMES, Network, Score
 from voicecloning.engines.kokoro.phonemes import Phonemiser, read_vocabulary, split_phonemes
+from voicecloning.engines.kokoro.reading import Reading, whole_frames
 from voicecloning.engines.kokoro.source import FRAME_SAMPLES
 from voicecloning.engines.kokoro.stock import Stock, load_stock
 from voicecloning.engines.kokoro.voice import Voice
@@ -39,6 +41,13 @@ class Model:
     def tokens(self, phonemes: str) -> Tensor:
         return torch.tensor(self.phonemiser.tokens(phonemes), device=self.network.device)
 
+    def read(self, phonemes: str, delivery: Delivery, speed: float = 1.0) -> Reading:
+        network, predictor = self.network, self.network.predictor
+        tokens, style = self.tokens(phonemes), delivery.style(len(phonemes))
+        manner = predictor.manner(network.context(tokens), style)
+        lengths = whole_frames(predictor.lengths(manner), float(delivery.stretch) / speed)
+        return Reading(predictor, tokens, style, manner, network.sounds(tokens)[0], lengths)
+
     def say(self, text: str, voice: Voice, speed: float, seed: int) -> Iterator[Tensor]:
         """The sentence's sound in order. A piece may be empty, to keep the steps short."""
         random = torch.Generator().manual_seed(seed)
@@ -52,30 +61,15 @@ class Model:
             yield from _finished(waves, voice.finish) if voice.finish else waves
 
     def _compose(self, phonemes: str, voice: Voice, speed: float) -> Score:
-        network, delivery = self.network, voice.delivery
-        tokens, style = self.tokens(phonemes), delivery.style(len(phonemes))
-        manner = network.predictor.manner(network.context(tokens), style)
-        lengths = whole_frames(network.predictor.lengths(manner), float(delivery.stretch) / speed)
-        pitch, energy = network.predictor.curves(manner, lengths, style)
-        sounds = network.sounds(tokens)[0].repeat_interleave(lengths, dim=0)
-        score = Score(sounds, delivery.pitch(pitch), delivery.energy(energy))
+        delivery = voice.delivery
+        predicted = self.read(phonemes, delivery, speed).score()
+        energy = predicted.energy
+        score = Score(predicted.sounds, delivery.pitch(predicted.pitch), delivery.energy(energy))
         sounding = (energy > energy.max() - _SILENT_BELOW_PEAK).nonzero().flatten() // 2
         return score.between(
             max(int(sounding[0]) - _KEPT_SILENT_FRAMES, 0),
             min(int(sounding[-1]) + 1 + _KEPT_SILENT_FRAMES, len(score)),
         )
-
-
-def whole_frames(lengths: Tensor, stretch: float = 1.0) -> Tensor:
-    """Stretched lengths in whole frames.
-
-    Most phonemes last one or two frames, so rounding each would swallow a small change of pace.
-    The ends are rounded instead, and then moved as little as gives every phoneme a frame.
-    """
-    ends = (lengths.round().clamp(min=1).cpu() * stretch).cumsum(0).round().long()
-    counts = torch.arange(1, len(ends) + 1)
-    ends = (ends - counts).clamp(min=0).cummax(0).values + counts
-    return ends.diff(prepend=ends.new_zeros(1)).to(lengths.device)
 
 
 def _finished(waves: Iterator[Tensor], finish: Finish) -> Iterator[Tensor]:

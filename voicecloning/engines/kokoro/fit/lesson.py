@@ -7,16 +7,18 @@ import torch
 from torch import Tensor
 
 from voicecloning.engines.kokoro.delivery import VOICED_SHARE, Delivery
-from voicecloning.engines.kokoro.fit.align import Alignment, predicted_score
+from voicecloning.engines.kokoro.fit.align import Alignment
 from voicecloning.engines.kokoro.model import Model
 from voicecloning.engines.kokoro.network import Score
 from voicecloning.engines.kokoro.source import SAMPLE_RATE
 from voicecloning.engines.kokoro.spectrum import power
+from voicecloning.engines.kokoro.stock import Stock
 
 _SPEECH_WITHIN = 7.0
 _ENERGY_QUANTILES = torch.linspace(0.02, 0.98, 13)
 _PAUSE_FRAMES = 8
 _FEWEST_VOICED = 10
+_SAMPLE_TEXT = "We saw my old friend."
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,19 +28,18 @@ class Lesson:
     score: Score
     is_speech: Tensor
     delivery: Delivery
+    stock_wave: Tensor
+    """A little of the stock voice, to compare levels with."""
 
 
 def make_lesson(model: Model, alignment: Alignment, wave: Tensor, pitch: Tensor) -> Lesson:
-    reading_energy = energy(alignment.reading)
-    wave = wave * ((reading_energy.quantile(0.8) - energy(wave).quantile(0.8)) / 2).exp()
+    stock_wave = _sample(model, alignment.stock)
+    wave = wave * ((energy(stock_wave).quantile(0.8) - energy(wave).quantile(0.8)) / 2).exp()
     measured = energy(wave)
 
     pieces = alignment.pieces
     lengths = alignment.lengths.split([len(piece.tokens) for piece in pieces])
-    scores = [
-        predicted_score(model, piece, own.clamp(min=1))
-        for piece, own in zip(pieces, lengths, strict=True)
-    ]
+    scores = [piece.score(own.clamp(min=1)) for piece, own in zip(pieces, lengths, strict=True)]
     predicted_pitch = torch.cat([score.pitch for score in scores])
     predicted_energy = torch.cat([score.energy for score in scores])
     quantiles = _ENERGY_QUANTILES.to(wave.device)
@@ -50,7 +51,8 @@ def make_lesson(model: Model, alignment: Alignment, wave: Tensor, pitch: Tensor)
     )
     sounds = torch.cat([piece.sounds for piece in pieces])
     score = Score(sounds.repeat_interleave(alignment.lengths, dim=0), pitch, measured)
-    return Lesson(wave, score, measured > measured.quantile(0.9) - _SPEECH_WITHIN, delivery)
+    is_speech = measured > measured.quantile(0.9) - _SPEECH_WITHIN
+    return Lesson(wave, score, is_speech, delivery, stock_wave)
 
 
 def energy(wave: Tensor) -> Tensor:
@@ -59,6 +61,11 @@ def energy(wave: Tensor) -> Tensor:
     mel = (torch.linspace(0, 8000, 1025) / 700).log1p()
     bands = (1 - (mel / mel[-1] * 81 - torch.arange(1, 81)[:, None]).abs()).clamp(min=0)
     return (power(wave, 2048, SAMPLE_RATE // 20) @ bands.T.to(wave.device) + 1e-5).norm(dim=1).log()
+
+
+def _sample(model: Model, stock: Stock) -> Tensor:
+    voice = stock.voice(model.network.style_weights)
+    return torch.cat([*model.say(_SAMPLE_TEXT, voice, 1.0, 0)])
 
 
 def _stretch(model: Model, alignment: Alignment) -> Tensor:

@@ -2,17 +2,22 @@
 
 from pathlib import Path
 
+import soxr
 import torch
 import torch.nn.functional as F
 from safetensors import safe_open
 from torch import Tensor
 
+from voicecloning.engines.kokoro.fit.steps import Work
 from voicecloning.engines.kokoro.layers import Conv, LayerNorm, Linear, SelfAttention, Weights
+from voicecloning.engines.kokoro.source import SAMPLE_RATE
 
 LISTENING_RATE = 16_000
 FEATURE_HOP = 320
-FEATURE_WINDOW = 400
 
+_FEATURE_WINDOW = 400
+_SPAN = 220
+_OVERLAP = 25
 _LAYERS = 7
 _HEADS = 12
 _STRIDES = (5, 2, 2, 2, 2, 2, 2)
@@ -58,6 +63,23 @@ class Listener:
         for layer in self._layers:
             signal = layer(signal)
         return signal[0]
+
+
+def listen(listener: Listener, wave: Tensor) -> Work[Tensor]:
+    """Unit feature vectors, less their mean, which holds the speaker and the room."""
+    samples = torch.from_numpy(soxr.resample(wave.cpu().numpy(), SAMPLE_RATE, LISTENING_RATE))
+    count = len(samples) // FEATURE_HOP
+    samples = F.pad(samples, ((_FEATURE_WINDOW - FEATURE_HOP) // 2,) * 2).to(wave.device)
+    spans = -(-count // _SPAN)
+    parts = []
+    for span in range(spans):
+        start, stop = count * span // spans, count * (span + 1) // spans
+        first = max(start - _OVERLAP, 0)
+        end = (stop + _OVERLAP - 1) * FEATURE_HOP + _FEATURE_WINDOW
+        parts.append(listener(samples[first * FEATURE_HOP : end])[start - first : stop - first])
+        yield
+    features = torch.cat(parts)
+    return F.normalize(features - features.mean(0), dim=1)
 
 
 class _Layer:

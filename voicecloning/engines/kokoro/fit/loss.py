@@ -21,9 +21,9 @@ _EDGE_COLUMNS = 3
 class SpectralLoss:
     """Log-mel distance within the recording's bandwidth, through a learnt equaliser."""
 
-    def __init__(self, lesson: Lesson, reading: Tensor, top_hz: float) -> None:
-        device = reading.device
-        theirs, stock = power(lesson.wave), power(reading)
+    def __init__(self, lesson: Lesson, top_hz: float) -> None:
+        device = lesson.wave.device
+        theirs, stock = power(lesson.wave), power(lesson.stock_wave)
         self._means = band_means(mel_bands(_BANDS, top_hz), top_hz).to(device)
         levels = theirs @ self._means
         noise = levels.quantile(_NOISE_QUANTILE, dim=0)

@@ -7,9 +7,9 @@ import torch
 
 from voicecloning.audio.resample import resample
 from voicecloning.contracts import Effort, Features, Progress, Reference, Steps
-from voicecloning.engines.kokoro.fit.align import Alignment, align, listen
+from voicecloning.engines.kokoro.fit.align import Alignment, align
 from voicecloning.engines.kokoro.fit.lesson import make_lesson
-from voicecloning.engines.kokoro.fit.listener import Listener
+from voicecloning.engines.kokoro.fit.listener import Listener, listen
 from voicecloning.engines.kokoro.fit.pitch import track_pitch
 from voicecloning.engines.kokoro.fit.steps import Work
 from voicecloning.engines.kokoro.fit.trainer import Trainer
@@ -68,7 +68,7 @@ def _prepare(
             (stock for stock in model.stock.values() if stock.accent == accent),
             key=lambda stock: max(stock.pitch_hz / usual_hz, usual_hz / stock.pitch_hz),
         )
-        alignments.append((yield from align(model, listener, stock, transcript, heard, frames)))
+        alignments.append((yield from align(model, stock, transcript, heard, frames)))
     alignment = min(alignments, key=lambda alignment: alignment.mismatch)
     lesson = make_lesson(model, alignment, wave, pitch)
     yield

@@ -19,7 +19,7 @@ from voicecloning.engines.kokoro.voice import Int8Timbre, PeakMeter, Voice
 
 _CROP_FRAMES = 36
 _CROP_OVERLAP = 3
-_LEARNING_RATE = 0.014
+_LEARNING_RATE = 0.024
 _WARM_UP_STEPS = 4
 _DECAY_STEPS = 100
 _AVERAGING = 8
@@ -34,7 +34,7 @@ class Trainer:
         self._model, self._lesson, self._top_hz = model, lesson, top_hz
         self._accent = alignment.stock.accent
         self._random = torch.Generator().manual_seed(0)
-        self._loss = SpectralLoss(lesson, alignment.reading, top_hz)
+        self._loss = SpectralLoss(lesson, top_hz)
         self._make_timbre = TimbreMaker(model.network, alignment.stock)
         self._parameters = first_parameters(model.network, alignment.stock, self._random)
         self._parameters["equaliser"] = self._loss.first_equaliser
