@@ -157,6 +157,8 @@ class Line:
     features: Features
     options: Mapping[str, float] = field(default_factory=dict)
     seed: int = 0
+    opening: bool = False
+    """It begins a take, so its first sound is wanted soon, even at some cost in total time."""
 
 
 @dataclass(frozen=True, eq=False)

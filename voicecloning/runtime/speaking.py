@@ -116,8 +116,8 @@ class Speech:
             progress = Progress("Speaking", said / total)
             yield progress
             lines = [
-                Line(sentence.spoken, features, self._options, sentence_seed(self._seed, index))
-                for index, sentence in enumerate(sentences[first : first + size], first)
+                Line(sentence.spoken, features, self._options, sentence_seed(self._seed, i), i == 0)
+                for i, sentence in enumerate(sentences[first : first + size], first)
             ]
             with closing(self._speak_batch(lines, first)) as chunks:
                 for chunk in chunks:

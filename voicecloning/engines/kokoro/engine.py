@@ -91,7 +91,8 @@ class Kokoro:
     def speak(self, lines: Sequence[Line]) -> Iterator[Chunk]:
         for index, line in enumerate(lines):
             speed = line.options.get(SPEED.name, SPEED.default)
-            for wave in self.model.say(line.text, self._voice(line.features), speed, line.seed):
+            voice = self._voice(line.features)
+            for wave in self.model.say(line.text, voice, speed, line.seed, line.opening):
                 yield Chunk(index, wave.cpu().numpy())
             yield Chunk(index, np.empty(0, np.float32), last=True)
 

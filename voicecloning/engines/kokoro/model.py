@@ -17,7 +17,12 @@ from voicecloning.engines.kokoro.finish import FINISH_CONTEXT_FRAMES, Finish
 from voicecloning.engines.kokoro.info import GRAPH_FILE, KOKORO, TOKENIZER_FILE
 from voicecloning.engines.kokoro.int8 import int8_pays
 from voicecloning.engines.kokoro.network import MOST_PHONEMES, Network, Score
-from voicecloning.engines.kokoro.phonemes import Phonemiser, read_vocabulary, split_phonemes
+from voicecloning.engines.kokoro.phonemes import (
+    Phonemiser,
+    read_vocabulary,
+    split_opening,
+    split_phonemes,
+)
 from voicecloning.engines.kokoro.reading import Reading, whole_frames
 from voicecloning.engines.kokoro.source import FRAME_SAMPLES
 from voicecloning.engines.kokoro.stock import Stock, load_stock
@@ -48,16 +53,20 @@ class Model:
         lengths = whole_frames(predictor.lengths(manner), float(delivery.stretch) / speed)
         return Reading(predictor, tokens, style, manner, network.sounds(tokens)[0], lengths)
 
-    def say(self, text: str, voice: Voice, speed: float, seed: int) -> Iterator[Tensor]:
+    def say(
+        self, text: str, voice: Voice, speed: float, seed: int, opening: bool = False
+    ) -> Iterator[Tensor]:
         """The sentence's sound in order. A piece may be empty, to keep the steps short."""
         random = torch.Generator().manual_seed(seed)
         phonemes = self.phonemiser.phonemes(text, voice.accent)
         if phonemes[-1:].isalpha():
             phonemes += "."  # Without it, a heading trails off as if cut short.
-        for piece in split_phonemes(phonemes, MOST_PHONEMES):
+        clauses = split_opening(phonemes) if opening else [phonemes]
+        pieces = [piece for clause in clauses for piece in split_phonemes(clause, MOST_PHONEMES)]
+        for index, piece in enumerate(pieces):
             score = self._compose(piece, voice, speed)
             yield torch.empty(0)
-            waves = self.network.render(score, voice.timbre, random)
+            waves = self.network.render(score, voice.timbre, random, opening and index == 0)
             yield from _finished(waves, voice.finish) if voice.finish else waves
 
     def _compose(self, phonemes: str, voice: Voice, speed: float) -> Score:

@@ -22,6 +22,8 @@ _MARGIN = 3
 # Few window lengths mean few compiled kernels, so that memory stays flat.
 _WINDOW_FRAMES = 96
 _WINDOW_GRAIN = 16
+# Each is made while the one before it plays.
+_OPENING_WINDOWS = (16, 32, 48)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +62,10 @@ class Network:
         return signal[:, 2 * _TRUNK_MARGIN : -2 * _TRUNK_MARGIN]
 
     def render(
-        self, score: Score, tuning: Tuning, random: torch.Generator | None
+        self, score: Score, tuning: Tuning, random: torch.Generator | None, opening: bool = False
     ) -> Iterator[Tensor]:
-        """The score's sound, a window at a time."""
-        for start, stop, kept, excitations in self._windows(score, tuning, random):
+        """The score's sound, a window at a time. An opening begins with short windows."""
+        for start, stop, kept, excitations in self._windows(score, tuning, random, opening):
             wave = self.generator(self.shape(score, start, stop, tuning), excitations, tuning)
             yield wave[0, _MARGIN * FRAME_SAMPLES : (_MARGIN + kept) * FRAME_SAMPLES]
 
@@ -80,14 +82,16 @@ class Network:
             ]
 
     def _windows(
-        self, score: Score, tuning: Tuning, random: torch.Generator | None
+        self, score: Score, tuning: Tuning, random: torch.Generator | None, opening: bool = False
     ) -> Iterator[tuple[int, int, int, list[Tensor]]]:
         """Each window's frames with their margins, how many to keep, and its excitations."""
         pitch = score.between(-_MARGIN, len(score) + _MARGIN + _WINDOW_GRAIN).pitch
         source = self.source(pitch, random)
-        for first in range(0, len(score), _WINDOW_FRAMES):
-            kept = min(_WINDOW_FRAMES, len(score) - first)
+        first, sizes = 0, iter(_OPENING_WINDOWS if opening else ())
+        while first < len(score):
+            kept = min(next(sizes, _WINDOW_FRAMES), len(score) - first)
             length = -(-kept // _WINDOW_GRAIN) * _WINDOW_GRAIN + 2 * _MARGIN
             columns = source[:, first * COLUMNS_PER_FRAME :][:, : length * COLUMNS_PER_FRAME + 1]
             start = first - _MARGIN
             yield start, start + length, kept, self.generator.excite(columns, tuning)
+            first += kept

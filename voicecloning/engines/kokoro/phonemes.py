@@ -16,6 +16,9 @@ ACCENTS: tuple[Accent, ...] = ("us", "gb")
 _TIE = "^"
 _MARKS = ';:,.!?—…"()“”'
 _PHRASE_BREAK = re.compile(f"(\\s*[{_MARKS}][\\s{_MARKS}]*)")
+_CLAUSE_END = re.compile('[,;:—][”")]* ')
+_LONGEST_OPENING = 140
+_SHORTEST_CLAUSE = 30
 # Kokoro has one symbol for each diphthong and affricate, and lacks some of espeak's allophones.
 _EVERY_ACCENT = {
     "a^ɪ": "I", "a^ʊ": "W", "e^ɪ": "A", "ɔ^ɪ": "Y", "d^ʒ": "ʤ", "t^ʃ": "ʧ",
@@ -71,6 +74,15 @@ class Phonemiser:
         spellings = _SPELLINGS[accent]
         pattern = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True)))
         return re.sub(pattern, lambda found: spellings[found[0]], " ".join(spelled))
+
+
+def split_opening(phonemes: str) -> list[str]:
+    """A long sentence's first clause and the rest, since the wait for sound grows with length."""
+    if len(phonemes) > _LONGEST_OPENING:
+        last = len(phonemes) - _SHORTEST_CLAUSE
+        if pause := _CLAUSE_END.search(phonemes, _SHORTEST_CLAUSE, last):
+            return [phonemes[: pause.end()].rstrip(), phonemes[pause.end() :]]
+    return [phonemes]
 
 
 def split_phonemes(phonemes: str, longest: int) -> list[str]:
