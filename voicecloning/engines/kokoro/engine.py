@@ -19,6 +19,7 @@ from voicecloning.contracts import (
 )
 from voicecloning.engines.kokoro.info import (
     INFO,
+    KOKORO,
     LISTENER,
     LISTENER_FILE,
     SPEED,
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from voicecloning.engines.kokoro.voice import Voice
 
 _VOICES_KEPT_READY = 4
+_WARM_UP_TEXT = "Ready to speak."
 
 
 class Kokoro:
@@ -56,16 +58,19 @@ class Kokoro:
             return
         yield Progress("Loading the speech model")
         from voicecloning.engines.kokoro.model import load_model
+        from voicecloning.engines.kokoro.stored import from_features, to_features
 
-        model = self._model = yield from load_model(self._settings)
+        model = yield from load_model(self._settings)
+        weights = model.network.style_weights
         self._builtins = {
-            builtin.name: model.stock[name]
-            .voice(model.network.style_weights)
-            .to_features("best", 0)
+            builtin.name: to_features(model.stock[name].voice(weights), "best", 0)
             for name, builtin in STOCK_VOICES.items()
         }
-        for _ in self.speak([Line("Ready.", self.builtin(INFO.builtin_voices[0].name))]):
+        first = self.builtin(INFO.builtin_voices[0].name)
+        self._ready[first] = from_features(first, model)
+        for _ in model.say(_WARM_UP_TEXT, self._ready[first], 1.0, 0, opening=True):
             yield Progress("Warming up")
+        self._model = model
 
     def builtin(self, name: str) -> Features:
         if name not in self._builtins:
@@ -86,7 +91,8 @@ class Kokoro:
             with reading(path):
                 return Listener(path, model.device.torch_device, model.device.dtype)
 
-        return (yield from fit_voice(model, open_listener, reference, effort))
+        pace_memory = self._settings.models_dir / KOKORO.name / "pace.json"
+        return (yield from fit_voice(model, open_listener, reference, effort, pace_memory))
 
     def speak(self, lines: Sequence[Line]) -> Iterator[Chunk]:
         for index, line in enumerate(lines):
@@ -103,13 +109,10 @@ class Kokoro:
 
     def _voice(self, features: Features) -> "Voice":
         """The most recent voices are kept, since each has int8 kernels of its own."""
-        from voicecloning.engines.kokoro.voice import Voice
+        from voicecloning.engines.kokoro.stored import from_features
 
-        model = self.model
-        voice = self._ready.pop(features, None)
-        voice = self._ready[features] = voice or Voice.from_features(
-            features, model.network.device, model.int8
-        )
+        voice = self._ready.pop(features, None) or from_features(features, self.model)
+        self._ready[features] = voice
         if len(self._ready) > _VOICES_KEPT_READY:
             del self._ready[next(iter(self._ready))]
         return voice

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from voicecloning.engines.kokoro.spectrum import apply_gains, band_means, mel_bands, power
+from voicecloning.engines.kokoro.spectrum import HERTZ, apply_gains, band_means, mel_bands, power
 
 FINISH_CONTEXT_FRAMES = 4
 """How far to each side the filter looks."""
@@ -37,6 +37,11 @@ class Finish:
         gains = _with_neighbours((levels + self.floor).log()) @ self.matrix + self.offset
         gains = gains.clamp(-_LARGEST_LOG_GAIN, _LARGEST_LOG_GAIN)
         return apply_gains(wave, gains @ bands + self.equaliser)
+
+    def is_sound(self) -> bool:
+        shapes = [tensor.shape for tensor in vars(self).values()]
+        wanted = [(), HERTZ.shape, (_BANDS,), (len(_TAPS) * _BANDS, _BANDS), (_BANDS,)]
+        return shapes == wanted and 0 < float(self.top_hz) <= float(HERTZ[-1])
 
 
 def fit_finish(

@@ -18,9 +18,12 @@ MOST_PHONEMES = 510
 # Frames of context for the trunk and the generator. What lies further off barely reaches them.
 _TRUNK_MARGIN = 7
 _MARGIN = 3
+_JOINT_SAMPLES = 240
 
 # Few window lengths mean few compiled kernels, so that memory stays flat.
 _WINDOW_FRAMES = 96
+# A window is one step of a job, which must stay under a second on a slow CPU too.
+_FP32_WINDOW_FRAMES = 64
 _WINDOW_GRAIN = 16
 # Each is made while the one before it plays.
 _OPENING_WINDOWS = (16, 32, 48)
@@ -47,6 +50,7 @@ class Score:
 class Network:
     def __init__(self, weights: Weights, device: Device) -> None:
         self.device = device.torch_device
+        self._window = _FP32_WINDOW_FRAMES if device.dtype == torch.float32 else _WINDOW_FRAMES
         self.style_weights = {name: tensor for name, tensor in weights.items() if ".fc." in name}
         self.sounds = SoundEncoder(weights)
         self.context = ContextEncoder(weights, device.dtype)
@@ -65,9 +69,16 @@ class Network:
         self, score: Score, tuning: Tuning, random: torch.Generator | None, opening: bool = False
     ) -> Iterator[Tensor]:
         """The score's sound, a window at a time. An opening begins with short windows."""
+        overrun = None
         for start, stop, kept, excitations in self._windows(score, tuning, random, opening):
             wave = self.generator(self.shape(score, start, stop, tuning), excitations, tuning)
-            yield wave[0, _MARGIN * FRAME_SAMPLES : (_MARGIN + kept) * FRAME_SAMPLES]
+            wave = wave[0, _MARGIN * FRAME_SAMPLES :]
+            if overrun is not None:
+                # Two windows round differently, which a bare joint would make into a faint tick.
+                fade = torch.linspace(1, 0, _JOINT_SAMPLES, device=wave.device)
+                wave[:_JOINT_SAMPLES].lerp_(overrun, fade)
+            overrun = wave[kept * FRAME_SAMPLES :][:_JOINT_SAMPLES]
+            yield wave[: kept * FRAME_SAMPLES]
 
     def excite(
         self, score: Score, tuning: Tuning, random: torch.Generator
@@ -89,7 +100,7 @@ class Network:
         source = self.source(pitch, random)
         first, sizes = 0, iter(_OPENING_WINDOWS if opening else ())
         while first < len(score):
-            kept = min(next(sizes, _WINDOW_FRAMES), len(score) - first)
+            kept = min(next(sizes, self._window), len(score) - first)
             length = -(-kept // _WINDOW_GRAIN) * _WINDOW_GRAIN + 2 * _MARGIN
             columns = source[:, first * COLUMNS_PER_FRAME :][:, : length * COLUMNS_PER_FRAME + 1]
             start = first - _MARGIN

@@ -12,6 +12,7 @@ from voicecloning.engines.kokoro.delivery import Delivery
 from voicecloning.engines.kokoro.layers import Affine, Weights, style_affine
 from voicecloning.engines.kokoro.phonemes import Accent
 from voicecloning.engines.kokoro.voice import Timbre, Voice
+from voicecloning.engines.weights import reading
 
 TABLE = Path(__file__).with_name("stock.safetensors")
 """Made by `tools/stock_voices.py` from Kokoro's own voices."""
@@ -46,7 +47,8 @@ def accent_of(stock_name: str) -> Accent:
 
 
 def load_stock(device: torch.device) -> dict[str, Stock]:
-    table = {name: tensor.float().to(device) for name, tensor in load_file(TABLE).items()}
+    with reading(TABLE):
+        table = {name: tensor.float().to(device) for name, tensor in load_file(TABLE).items()}
 
     def under(prefix: str) -> dict[str, Tensor]:
         return {key.removeprefix(prefix): table[key] for key in table if key.startswith(prefix)}

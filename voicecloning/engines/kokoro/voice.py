@@ -1,26 +1,21 @@
-"""A voice as Kokoro speaks it, and its stored form.
+"""A voice as Kokoro speaks it.
 
 AdaIN's statistics are fixed and folded into a scale and a shift for each layer. That makes the
 decoder local in time, so it can be fitted on short crops and can speak a window at a time.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
-import numpy as np
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from voicecloning.contracts import Effort, Features, StorageError
 from voicecloning.engines.kokoro.delivery import Delivery
 from voicecloning.engines.kokoro.finish import Finish
-from voicecloning.engines.kokoro.info import INFO
 from voicecloning.engines.kokoro.int8 import Int8Conv, channel_peaks
 from voicecloning.engines.kokoro.layers import Affine, Conv, WideConv
-from voicecloning.engines.kokoro.phonemes import ACCENTS, Accent
+from voicecloning.engines.kokoro.phonemes import Accent
 
-_FORMAT = "1"
 _HEADROOM = 1.2
 
 
@@ -77,40 +72,3 @@ class Voice:
     timbre: Timbre
     delivery: Delivery
     finish: Finish | None = None
-
-    def to_features(self, effort: Effort, steps: int) -> Features:
-        tensors = {
-            f"{kind.name}/{layer}": tensor
-            for kind in fields(Timbre)
-            for layer, tensor in getattr(self.timbre, kind.name).items()
-        }
-        for group, part in (("delivery", self.delivery), ("finish", self.finish)):
-            if part:
-                tensors |= {f"{group}/{name}": tensor for name, tensor in vars(part).items()}
-        arrays = {name: tensor.detach().cpu().numpy().copy() for name, tensor in tensors.items()}
-        metadata = {"format": _FORMAT, "accent": self.accent}
-        return Features(INFO.name, INFO.revision, arrays, effort, steps, metadata)
-
-    @classmethod
-    def from_features(cls, features: Features, device: torch.device, int8: bool) -> "Voice":
-        if features.metadata.get("format") != _FORMAT:
-            raise StorageError(
-                "This voice was fitted by a newer version of voicecloning. Update to use it."
-            )
-        groups: dict[str, dict[str, Tensor]] = {}
-        for name, array in features.tensors.items():
-            if not np.isfinite(array).all():
-                raise damaged_voice()
-            group, _, key = name.partition("/")
-            groups.setdefault(group, {})[key] = torch.tensor(array, dtype=torch.float32).to(device)
-        try:
-            accent = {name: name for name in ACCENTS}[features.metadata["accent"]]  # type: ignore[index]
-            delivery = Delivery(**groups.pop("delivery"))
-            finish = Finish(**groups.pop("finish")) if "finish" in groups else None
-            return cls(accent, (Int8Timbre if int8 else Timbre)(**groups), delivery, finish)
-        except (KeyError, TypeError) as error:
-            raise damaged_voice() from error
-
-
-def damaged_voice() -> StorageError:
-    return StorageError("This voice's fit is damaged. Clone the voice again from its recording.")

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from voicecloning.contracts import Effort
 
+TIMED_STEPS = 16
+
 # For each effort: the seconds that it may take, and the fewest and the most steps.
 _EFFORTS: dict[Effort, tuple[int, int, int]] = {
     "quick": (30, 24, 150),
@@ -47,13 +49,11 @@ def steady_pace(measured: float, memory: Path) -> float:
 
     So the jitter of a timing doesn't make one recording give two different voices.
     """
-    with suppress(OSError, ValueError, KeyError, TypeError):
+    with suppress(OSError, ValueError, KeyError, TypeError, ZeroDivisionError):
         known = json.loads(memory.read_bytes())
         pace = float(known["step_seconds"])
-        if (
-            known["format"] == _FORMAT
-            and 1 / _SAME_PACE_WITHIN < pace / measured < _SAME_PACE_WITHIN
-        ):
+        is_same = max(pace / measured, measured / pace) < _SAME_PACE_WITHIN
+        if known["format"] == _FORMAT and pace > 0 and is_same:
             return pace
     with suppress(OSError):
         memory.write_text(json.dumps({"format": _FORMAT, "step_seconds": measured}))

@@ -6,56 +6,53 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from voicecloning.engines.kokoro.fit.directions import Directions
 from voicecloning.engines.kokoro.int8 import Int8Conv, channel_peaks
 from voicecloning.engines.kokoro.layers import Conv, style_affine
 from voicecloning.engines.kokoro.network import Network
 from voicecloning.engines.kokoro.stock import Stock
 from voicecloning.engines.kokoro.voice import Timbre
 
-_RANK = 8
+# In this unit, one learning rate suits every kind of parameter.
+_UP_UNIT = 0.15
 _SIGNAL_HEADROOM = 1.4
 _GRADIENT_HEADROOM = 14.0
 
 Parameters = dict[str, Tensor]
 
 
-def first_parameters(network: Network, stock: Stock, random: torch.Generator) -> Parameters:
-    """Changes to the stock voice, all of which begin by changing nothing."""
-    parameters = {"style": torch.zeros_like(stock.timbre_style)}
-    for layer, statistics in stock.statistics.items():
-        # The source's branch stays as it is, so that its output is worked out only once.
-        if "noise_res" not in layer:
-            parameters[f"offset/{layer}"] = torch.zeros_like(statistics)
-    for layer, conv in network.trunk.convs.items():
-        outputs, inputs = conv.weight.shape
-        parameters[f"down/{layer}"] = torch.randn(_RANK, inputs, generator=random)
-        parameters[f"up/{layer}"] = torch.zeros(_RANK, outputs)
-    return {name: tensor.to(network.device) for name, tensor in parameters.items()}
-
-
 class TimbreMaker:
-    def __init__(self, network: Network, stock: Stock) -> None:
-        self._weights = network.style_weights
-        self._stock = stock
-        self.start = stock.voice(network.style_weights).timbre
-        # In these units, one learning rate suits every layer.
-        self._up_units = {
-            layer: float(conv.weight[::16].float().std()) / _RANK**0.5
-            for layer, conv in network.trunk.convs.items()
-        }
+    def __init__(self, network: Network, stock: Stock, directions: dict[str, Directions]) -> None:
+        self._network, self._stock, self._directions = network, stock, directions
+        self._start = stock.voice(network.style_weights).timbre
+
+    def first_parameters(self) -> Parameters:
+        """Changes to the stock voice, all of which begin by changing nothing."""
+        style = self._stock.timbre_style
+        parameters = {"style": torch.zeros_like(style)}
+        for layer, statistics in self._stock.statistics.items():
+            # The source's branch stays as it is, so that its output is worked out only once.
+            if "noise_res" not in layer:
+                parameters[f"offset/{layer}"] = torch.zeros_like(statistics)
+        for layer, conv in self._network.trunk.convs.items():
+            rank = len(self._directions[layer].down)
+            parameters[f"up/{layer}"] = style.new_zeros(rank, len(conv.weight))
+        return parameters
 
     def __call__(self, parameters: Parameters) -> Timbre:
-        scales, shifts = dict(self.start.scales), dict(self.start.shifts)
+        scales, shifts = dict(self._start.scales), dict(self._start.shifts)
         style = self._stock.timbre_style + parameters["style"]
         for layer in scales:
             if (offsets := parameters.get(f"offset/{layer}")) is not None:
-                gain, bias = style_affine(self._weights, layer, style)
+                gain, bias = style_affine(self._network.style_weights, layer, style)
                 scales[layer], shifts[layer] = self._stock.fold(
                     layer, gain + offsets[0], bias + offsets[1]
                 )
-        downs = {layer: parameters[f"down/{layer}"].clone() for layer in self._up_units}
-        ups = {layer: parameters[f"up/{layer}"] * unit for layer, unit in self._up_units.items()}
-        return Timbre(scales, shifts, downs, ups)
+        downs, ups = {}, {}
+        for layer, directions in self._directions.items():
+            downs[layer] = directions.down
+            ups[layer] = parameters[f"up/{layer}"] * (_UP_UNIT * directions.output_deviation)
+        return Timbre(scales, shifts, downs, ups, dict(self._start.peaks))
 
 
 @dataclass(frozen=True, eq=False)

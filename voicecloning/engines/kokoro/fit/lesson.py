@@ -1,19 +1,28 @@
 """What the fit learns from: the recording, and the score that the decoder would need to say it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from voicecloning.audio.resample import resample
+from voicecloning.contracts import Reference
 from voicecloning.engines.kokoro.delivery import VOICED_SHARE, Delivery
-from voicecloning.engines.kokoro.fit.align import Alignment
+from voicecloning.engines.kokoro.fit.align import Alignment, Heard, align, read_transcript
+from voicecloning.engines.kokoro.fit.listener import Listener, listen
+from voicecloning.engines.kokoro.fit.pitch import track_pitch
+from voicecloning.engines.kokoro.fit.steps import Work, gathered
 from voicecloning.engines.kokoro.model import Model
 from voicecloning.engines.kokoro.network import Score
-from voicecloning.engines.kokoro.source import SAMPLE_RATE
+from voicecloning.engines.kokoro.phonemes import ACCENTS
+from voicecloning.engines.kokoro.source import FRAME_SAMPLES, SAMPLE_RATE
 from voicecloning.engines.kokoro.spectrum import power
 from voicecloning.engines.kokoro.stock import Stock
+from voicecloning.text.spoken import spoken_form
 
+_HIGHEST_HZ = 11_000.0
 _SPEECH_WITHIN = 7.0
 _ENERGY_QUANTILES = torch.linspace(0.02, 0.98, 13)
 _PAUSE_FRAMES = 8
@@ -25,34 +34,44 @@ _SAMPLE_TEXT = "We saw my old friend."
 class Lesson:
     wave: Tensor
     """The recording, at the level at which Kokoro speaks."""
+    top_hz: float
+    """The recording says nothing of higher sound."""
     score: Score
     is_speech: Tensor
     delivery: Delivery
+    stock: Stock
+    """The voice to start from."""
     stock_wave: Tensor
-    """A little of the stock voice, to compare levels with."""
+    """A little of that voice, to compare levels with."""
 
 
-def make_lesson(model: Model, alignment: Alignment, wave: Tensor, pitch: Tensor) -> Lesson:
-    stock_wave = _sample(model, alignment.stock)
-    wave = wave * ((energy(stock_wave).quantile(0.8) - energy(wave).quantile(0.8)) / 2).exp()
+def make_lesson(
+    model: Model, open_listener: Callable[[], Listener], reference: Reference
+) -> Work[Lesson]:
+    samples = resample(reference.audio, SAMPLE_RATE).samples
+    samples = samples[: len(samples) // FRAME_SAMPLES * FRAME_SAMPLES]
+    wave = torch.tensor(samples, device=model.network.device)
+    pitch = torch.tensor(track_pitch(samples), device=model.network.device)
+    yield
+    heard = Heard((yield from listen(open_listener(), wave)), energy(wave))
+    alignment = yield from _best_alignment(model, spoken_form(reference.transcript), heard, pitch)
+
+    stock = alignment.stock
+    stock_voice = stock.voice(model.network.style_weights)
+    stock_wave = yield from gathered(model.say(_SAMPLE_TEXT, stock_voice, 1.0, 0))
+    wave = wave * ((energy(stock_wave).quantile(0.8) - heard.energy.quantile(0.8)) / 2).exp()
     measured = energy(wave)
-
-    pieces = alignment.pieces
-    lengths = alignment.lengths.split([len(piece.tokens) for piece in pieces])
-    scores = [piece.score(own.clamp(min=1)) for piece, own in zip(pieces, lengths, strict=True)]
-    predicted_pitch = torch.cat([score.pitch for score in scores])
-    predicted_energy = torch.cat([score.energy for score in scores])
-    quantiles = _ENERGY_QUANTILES.to(wave.device)
-    delivery = Delivery(
-        alignment.stock.prosody_styles,
-        _stretch(model, alignment),
-        _pitch_map(predicted_pitch, pitch, alignment.stock.pitch_hz),
-        torch.stack([predicted_energy.quantile(quantiles), measured.quantile(quantiles)]),
-    )
-    sounds = torch.cat([piece.sounds for piece in pieces])
+    sounds = torch.cat([piece.sounds for piece in alignment.pieces])
     score = Score(sounds.repeat_interleave(alignment.lengths, dim=0), pitch, measured)
-    is_speech = measured > measured.quantile(0.9) - _SPEECH_WITHIN
-    return Lesson(wave, score, is_speech, delivery, stock_wave)
+    return Lesson(
+        wave=wave,
+        top_hz=min(reference.bandwidth_hz * 0.98, _HIGHEST_HZ),
+        score=score,
+        is_speech=measured > measured.quantile(0.9) - _SPEECH_WITHIN,
+        delivery=_delivery(model, alignment, score),
+        stock=stock,
+        stock_wave=stock_wave,
+    )
 
 
 def energy(wave: Tensor) -> Tensor:
@@ -63,9 +82,31 @@ def energy(wave: Tensor) -> Tensor:
     return (power(wave, 2048, SAMPLE_RATE // 20) @ bands.T.to(wave.device) + 1e-5).norm(dim=1).log()
 
 
-def _sample(model: Model, stock: Stock) -> Tensor:
-    voice = stock.voice(model.network.style_weights)
-    return torch.cat([*model.say(_SAMPLE_TEXT, voice, 1.0, 0)])
+def _best_alignment(model: Model, transcript: str, heard: Heard, pitch: Tensor) -> Work[Alignment]:
+    """Try each accent, with its stock voice of the nearest pitch."""
+    usual_hz = float(pitch[pitch > 0].median()) if pitch.any() else SAMPLE_RATE
+    alignments: list[Alignment] = []
+    for accent in ACCENTS:
+        stock = min(
+            (stock for stock in model.stock.values() if stock.accent == accent),
+            key=lambda stock: max(stock.pitch_hz / usual_hz, usual_hz / stock.pitch_hz),
+        )
+        start = yield from read_transcript(model, stock, transcript)
+        alignments.append((yield from align(model, start, heard)))
+    return (yield from align(model, min(alignments, key=lambda found: found.mismatch), heard))
+
+
+def _delivery(model: Model, alignment: Alignment, measured: Score) -> Delivery:
+    scores = alignment.scores()
+    predicted_pitch = torch.cat([score.pitch for score in scores])
+    predicted_energy = torch.cat([score.energy for score in scores])
+    quantiles = _ENERGY_QUANTILES.to(predicted_energy.device)
+    return Delivery(
+        alignment.stock.prosody_styles,
+        _stretch(model, alignment),
+        _pitch_map(predicted_pitch, measured.pitch, alignment.stock.pitch_hz),
+        torch.stack([predicted_energy.quantile(quantiles), measured.energy.quantile(quantiles)]),
+    )
 
 
 def _stretch(model: Model, alignment: Alignment) -> Tensor:
@@ -78,10 +119,10 @@ def _stretch(model: Model, alignment: Alignment) -> Tensor:
     return ((alignment.lengths[spoken].sum() + 1) / (stock[spoken].sum() + 1)).clamp(0.7, 1.5)
 
 
-def _pitch_map(predicted: Tensor, measured: Tensor, stock_hz: float) -> Tensor:
+def _pitch_map(predicted: Tensor, measured: Tensor, stock_hz: float) -> Tensor | None:
     voiced = predicted[predicted > VOICED_SHARE * stock_hz], measured[measured > 0]
     if min(map(len, voiced)) < _FEWEST_VOICED:
-        return torch.tensor([stock_hz, stock_hz, 1.0])  # A whisper has no pitch to carry over.
+        return None  # A whisper has no pitch to carry over.
     ours, theirs = (np.quantile(hertz.cpu().numpy(), [0.15, 0.5, 0.85]) for hertz in voiced)
     spread = np.log(theirs[2] / theirs[0]) / max(np.log(ours[2] / ours[0]), 1e-3)
     return torch.tensor([ours[1], theirs[1], np.clip(spread, 0.4, 1.8)], dtype=torch.float32)

@@ -7,6 +7,8 @@ Floats = NDArray[np.float64]
 Path = NDArray[np.int64]
 
 _STALL_COST = 0.1
+# Kokoro's sound runs this many frames ahead of its tokens.
+_LEAD = 1
 
 
 def best_path(cost: Floats) -> Path:
@@ -38,8 +40,8 @@ def best_path(cost: Floats) -> Path:
 def carry_lengths(path: Path, lengths: Path, frames: int, steps_per_frame: float) -> Path:
     """Lengths of the rows' phonemes, as they fall on the columns. They sum to `frames`."""
     columns = np.bincount(path[:, 0], path[:, 1]) / np.bincount(path[:, 0])
-    ends = np.cumsum(lengths)[:-1] * steps_per_frame - 0.5
-    ends = (np.interp(ends, np.arange(len(columns)), columns) + 0.5) / steps_per_frame
+    ends = (np.cumsum(lengths)[:-1] - _LEAD) * steps_per_frame - 0.5
+    ends = (np.interp(ends, np.arange(len(columns)), columns) + 0.5) / steps_per_frame + _LEAD
     # Kokoro gives every phoneme a frame, so keep to that wherever the recording has the room.
     least = int(len(lengths) <= frames)
     reserved = least * np.arange(1, len(lengths))
