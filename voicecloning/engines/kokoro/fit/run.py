@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Generator
 from pathlib import Path
+from statistics import median
 from typing import TypeVar
 
 from voicecloning.contracts import Effort, Features, ModelError, Progress, Reference, Steps
@@ -35,8 +36,12 @@ def fit_voice(
 ) -> Generator[Progress | Features, None, Features]:
     lesson = yield from _reported(make_lesson(model, open_listener, reference), _MATCHING, 0, 0.7)
     trainer = yield from _reported(make_trainer(model, lesson), _MATCHING, 0.7, 1)
-    pace = steady_pace((yield from _timed_steps(trainer)), pace_memory)
-    plan = plan_steps(pace, reference.audio.seconds)
+    seconds = []
+    while trainer.steps < TIMED_STEPS:
+        seconds.append(_timed_step(trainer))
+        guess = plan_steps(min(seconds), reference.audio.seconds)
+        yield Progress(_LEARNING, trainer.steps / guess[effort])
+    plan = plan_steps(steady_pace(median(seconds), pace_memory), reference.audio.seconds)
     versions, last = version_steps(plan), plan[effort]
     best, least_error = None, math.inf
     while True:
@@ -59,15 +64,10 @@ def fit_voice(
         yield features
 
 
-def _timed_steps(trainer: Trainer) -> Steps[float]:
-    """Take the first steps, and say how long one takes once its kernels are warm."""
-    seconds = []
-    for _ in range(TIMED_STEPS):
-        start = time.perf_counter()
-        trainer.step()
-        seconds.append(time.perf_counter() - start)
-        yield Progress(_LEARNING)
-    return sorted(seconds)[TIMED_STEPS // 2]
+def _timed_step(trainer: Trainer) -> float:
+    start = time.perf_counter()
+    trainer.step()
+    return time.perf_counter() - start
 
 
 def _reported(work: Work[T], stage: str, start: float, end: float) -> Steps[T]:
