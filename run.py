@@ -27,7 +27,7 @@ BROWSER_NAMES = ("chromium", "chromium-browser", "google-chrome", "google-chrome
 LINTERS = (
     ("ruff", "check", "."),
     ("ruff", "format", "--check", "."),
-    ("mypy", "voicecloning", "app.py", "run.py"),
+    ("mypy", "voicecloning", "benchmarks", "tools", "app.py", "run.py"),
 )
 
 

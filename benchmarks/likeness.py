@@ -1,6 +1,6 @@
 """Clones each speaker of a speech folder and writes the clips that a judge scores.
 
-    python -m benchmarks.likeness SPEECH OUT [--effort E] [--seconds S] [--speakers NAME...]
+    python -m benchmarks.likeness SPEECH OUT [--effort E] [--stages] [--seconds S]
 
 SPEECH holds sentences.txt and <speaker>/reference.flac, with further clips in <speaker>/more/.
 OUT gets <speaker>/<n>.wav and <n>.txt, and timings.json.
@@ -18,7 +18,7 @@ import soundfile
 
 from benchmarks.process import peak_gigabytes
 from voicecloning import Settings, Studio, Voice
-from voicecloning.contracts import EFFORTS, Effort
+from voicecloning.contracts import EFFORTS, Effort, Features
 from voicecloning.settings import DEFAULT_EFFORT
 
 
@@ -48,16 +48,28 @@ def speak_all(studio: Studio, voice: Voice, sentences: Sequence[str], folder: Pa
     return working / speaking
 
 
-def measure(
-    studio: Studio, source: Path, effort: Effort, sentences: Sequence[str], folder: Path
-) -> dict[str, float]:
+def clone(studio: Studio, source: Path, effort: Effort) -> dict[Effort, tuple[Features, float]]:
+    """The version at each effort up to this one, and the seconds that it took to get there."""
     start = time.perf_counter()
-    voice = studio.clone(None, source, effort=effort)
-    seconds = time.perf_counter() - start
-    features = voice.features()
+    voice = studio.check(source)
+    stages: dict[Effort, tuple[Features, float]] = {}
+
+    def watch(*_: object) -> None:
+        if voice.effort and voice.effort not in stages and (features := voice.features()):
+            stages[voice.effort] = features, time.perf_counter() - start
+
+    studio.start_fit(voice, effort).follow(watch)
+    watch()
+    return stages
+
+
+def measure(
+    studio: Studio, source: Path, features: Features, sentences: Sequence[str], folder: Path
+) -> dict[str, float]:
+    voice = studio.check(source)
+    voice.offer(features, voice.transcript)
     return {
-        "clone_seconds": seconds,
-        "steps": features.steps if features else 0,
+        "steps": features.steps,
         "real_time_factor": speak_all(studio, voice, sentences, folder),
         "peak_gigabytes": peak_gigabytes(),
     }
@@ -70,6 +82,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--effort", choices=EFFORTS, default=DEFAULT_EFFORT)
     parser.add_argument("--seconds", type=float, help="how much of each speaker to clone from")
     parser.add_argument("--speakers", nargs="+", help="only these")
+    parser.add_argument(
+        "--stages", action="store_true", help="write OUT/<effort> for each on the way"
+    )
     options = parser.parse_args(arguments)
     found = [path.parent for path in sorted(options.speech.glob("*/reference.flac"))]
     speakers = [path for path in found if path.name in (options.speakers or [path.name])]
@@ -78,7 +93,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     lines = (options.speech / "sentences.txt").read_text("utf-8").splitlines()
     sentences = [line for line in lines if line.strip()]
 
-    timings = {}
+    timings: dict[Effort, dict[str, dict[str, float]]] = {effort: {} for effort in EFFORTS}
     with (
         tempfile.TemporaryDirectory() as scratch,
         Studio(Settings.load(voices_dir=scratch)) as studio,
@@ -86,10 +101,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         studio.warm_up().result()
         for speaker in speakers:
             source = recording(speaker, options.seconds, Path(scratch))
-            folder = options.out / speaker.name
-            timings[speaker.name] = measure(studio, source, options.effort, sentences, folder)
-            print(speaker.name, json.dumps(timings[speaker.name]), flush=True)
-            (options.out / "timings.json").write_text(json.dumps(timings, indent=2))
+            stages = clone(studio, source, options.effort)
+            for effort in stages if options.stages else [options.effort]:
+                out = options.out / effort if options.stages else options.out
+                features, seconds = stages[effort]
+                figures = measure(studio, source, features, sentences, out / speaker.name)
+                timings[effort][speaker.name] = {"clone_seconds": seconds, **figures}
+                print(speaker.name, effort, timings[effort][speaker.name], flush=True)
+                (out / "timings.json").write_text(json.dumps(timings[effort], indent=2))
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 import run
 
 ROOT = Path(__file__).parents[1]
+OUR_OWN = ("tests", "tools", "benchmarks", "run", "app")
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 
 
@@ -84,7 +85,7 @@ def test_every_import_is_required():
     product = imports(ROOT / "app.py", *(ROOT / "voicecloning").rglob("*.py"))
     optional = by_name(PROJECT["optional-dependencies"]["bench"]).keys()
     assert undeclared(product, pins(run.REQUIREMENTS).keys() | optional) == set()
-    tests = imports(*(ROOT / "tests").rglob("*.py")) - {"tests", "run", "app", "benchmarks"}
+    tests = imports(*(ROOT / "tests").rglob("*.py")) - set(OUR_OWN)
     assert undeclared(tests, (pins(run.REQUIREMENTS) | pins(run.TEST_REQUIREMENTS)).keys()) == set()
     assert imports(ROOT / "run.py") == set()
 

@@ -9,6 +9,7 @@ import pytest
 import soundfile
 import torch
 
+from tools.steps import finished
 from voicecloning.audio.resample import resample
 from voicecloning.contracts import Audio, InputError, ModelError, Transcript
 from voicecloning.engines.device import Device
@@ -24,14 +25,6 @@ CPU = Device(torch.device("cpu"), torch.float32)
 END, ENGLISH, GERMAN, NO_SPEECH = 50257, 50259, 50261, 50362
 
 
-def finish(steps):
-    while True:
-        try:
-            next(steps)
-        except StopIteration as stop:
-            return stop.value
-
-
 def noise(seconds):
     return np.random.default_rng(0).normal(0, 0.05, int(seconds * RATE)).astype(np.float32)
 
@@ -43,7 +36,7 @@ def tiny():
 
 @pytest.fixture(scope="module")
 def folder(tiny):
-    return finish(fetch(SOURCES["tiny"], tiny.models_dir))
+    return finished(fetch(SOURCES["tiny"], tiny.models_dir))
 
 
 @pytest.fixture(scope="module")
@@ -78,8 +71,8 @@ def test_cached_logits_match_transformers(folder):
     with torch.no_grad():
         wanted = oracle(mel[None], decoder_input_ids=torch.tensor([tokens])).logits[0]
     network = Network(folder, CPU)
-    finish(network.load())
-    context = finish(network.encode(mel))
+    finished(network.load())
+    context = finished(network.encode(mel))
     logits = torch.stack([network.decode(token, context) for token in tokens])
     torch.testing.assert_close(logits, wanted, atol=2e-3, rtol=0)
 
@@ -87,7 +80,7 @@ def test_cached_logits_match_transformers(folder):
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_real_speech_is_heard_in_short_steps_that_leak_nothing(tiny, speech, precision):
     whisper = Whisper(replace(tiny, precision=precision))
-    finish(whisper.load())
+    finished(whisper.load())
     assert list(whisper.load()) == []
     heard, fractions = [], []
 
@@ -111,18 +104,18 @@ def test_jobs_that_interleave_from_loading_on_hear_what_lone_ones_do(tiny, whisp
         heard[clip] = yield from shared.transcribe(clip)
 
     list(itertools.zip_longest(*map(job, clips)))
-    assert heard == {clip: finish(whisper.transcribe(clip)) for clip in clips}
+    assert heard == {clip: finished(whisper.transcribe(clip)) for clip in clips}
 
 
 def test_speech_beyond_thirty_seconds_is_heard_in_order(whisper, speech):
     parts = [speech("3080").samples, np.zeros(50 * RATE, np.float32), speech("1998").samples]
-    text = finish(whisper.transcribe(Audio(np.concatenate(parts), RATE))).text
+    text = finished(whisper.transcribe(Audio(np.concatenate(parts), RATE))).text
     assert text.index("more charms") < text.index("two duties")
 
 
 @pytest.mark.parametrize("samples", [noise(0), noise(0.01), noise(5) * 0, noise(5), noise(5) / 50])
 def test_silence_and_noise_have_no_words(whisper, samples):
-    assert finish(whisper.transcribe(Audio(samples, RATE))).text == ""
+    assert finished(whisper.transcribe(Audio(samples, RATE))).text == ""
 
 
 @pytest.mark.parametrize("seconds", [30, 30.01, 61, 200])
@@ -166,7 +159,7 @@ def hear(folder):
 
     def hear(network, seconds):
         recogniser.network = network
-        return finish(recogniser.transcribe(Audio(noise(seconds), RATE)))
+        return finished(recogniser.transcribe(Audio(noise(seconds), RATE)))
 
     return hear
 

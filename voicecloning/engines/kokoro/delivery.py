@@ -15,7 +15,7 @@ VOICED_SHARE = 0.6
 """Below this share of the usual pitch, the predicted curve is on its way to being unvoiced."""
 
 _STYLE_SIZE = 128
-_STEADYING_COLUMNS = 3
+_STEADYING_COLUMNS = 4
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ TIMED_STEPS = 16
 _EFFORTS: dict[Effort, tuple[int, int, int]] = {
     "quick": (30, 24, 150),
     "standard": (118, 80, 800),
-    "best": (590, 300, 3000),
+    "best": (590, 300, 2000),
 }
 _START_UP_SECONDS = 5
 # Transcribing, aligning and making a version slow down with the machine, so they count as steps.

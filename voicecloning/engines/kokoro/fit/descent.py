@@ -13,7 +13,7 @@ from voicecloning.engines.kokoro.fit.learner import Parameters
 
 _LEARNING_RATE = 0.012
 _WARM_UP_STEPS = 4
-_DECAY_STEPS = 100
+_DECAY_STEPS = 200
 _AVERAGING = 8
 _LARGEST_GRADIENT = 2.0
 _MOMENTUM, _VARIANCE_MEMORY = 0.8, 0.99

@@ -15,6 +15,8 @@ from voicecloning.engines.kokoro.voice import Timbre
 
 # In this unit, one learning rate suits every kind of parameter.
 _UP_UNIT = 0.15
+# The generator is what sounds natural, and it roughens if it moves as freely as the trunk.
+_GENERATOR_UNIT = 0.3
 _SIGNAL_HEADROOM = 1.4
 _GRADIENT_HEADROOM = 14.0
 
@@ -44,6 +46,7 @@ class TimbreMaker:
         style = self._stock.timbre_style + parameters["style"]
         for layer in scales:
             if (offsets := parameters.get(f"offset/{layer}")) is not None:
+                offsets = offsets * (_GENERATOR_UNIT if layer.startswith("generator") else 1)
                 gain, bias = style_affine(self._network.style_weights, layer, style)
                 scales[layer], shifts[layer] = self._stock.fold(
                     layer, gain + offsets[0], bias + offsets[1]

@@ -7,8 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from voicecloning.audio.denoise import reduce_noise
+from voicecloning.audio.dsp import amplitude_ratio
+from voicecloning.audio.faults import audible_snr, steady_noise
 from voicecloning.audio.resample import resample
-from voicecloning.contracts import Reference
+from voicecloning.contracts import Audio, Reference, Samples
 from voicecloning.engines.kokoro.delivery import VOICED_SHARE, Delivery
 from voicecloning.engines.kokoro.fit.align import Alignment, Heard, align, read_transcript
 from voicecloning.engines.kokoro.fit.listener import Listener, listen
@@ -23,6 +26,8 @@ from voicecloning.engines.kokoro.stock import Stock
 from voicecloning.text.spoken import spoken_form
 
 _HIGHEST_HZ = 11_000.0
+_FAINT_SNR_DB = 28.0
+_CUT_PER_DB = 4
 _SPEECH_WITHIN = 7.0
 _ENERGY_QUANTILES = torch.linspace(0.02, 0.98, 13)
 _PAUSE_FRAMES = 8
@@ -48,7 +53,7 @@ class Lesson:
 def make_lesson(
     model: Model, open_listener: Callable[[], Listener], reference: Reference
 ) -> Work[Lesson]:
-    samples = resample(reference.audio, SAMPLE_RATE).samples
+    samples = _quietened(resample(reference.audio, SAMPLE_RATE))
     samples = samples[: len(samples) // FRAME_SAMPLES * FRAME_SAMPLES]
     wave = torch.tensor(samples, device=model.network.device)
     pitch = torch.tensor(track_pitch(samples), device=model.network.device)
@@ -80,6 +85,18 @@ def energy(wave: Tensor) -> Tensor:
     mel = (torch.linspace(0, 8000, 1025) / 700).log1p()
     bands = (1 - (mel / mel[-1] * 81 - torch.arange(1, 81)[:, None]).abs()).clamp(min=0)
     return (power(wave, 2048, SAMPLE_RATE // 20) @ bands.T.to(wave.device) + 1e-5).norm(dim=1).log()
+
+
+def _quietened(audio: Audio) -> Samples:
+    """With audible noise turned down, since the voice would learn to make it.
+
+    Faint noise stays, because taking it out takes the speaker's softest sounds too.
+    """
+    excess_db = max(_FAINT_SNR_DB - audible_snr(audio), 0)
+    kept = 0 if steady_noise(audio) else amplitude_ratio(-_CUT_PER_DB * excess_db)
+    if kept == 1:
+        return audio.samples
+    return kept * audio.samples + (1 - kept) * reduce_noise(audio).samples
 
 
 def _best_alignment(model: Model, transcript: str, heard: Heard, pitch: Tensor) -> Work[Alignment]:

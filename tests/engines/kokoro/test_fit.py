@@ -1,0 +1,153 @@
+"""Real fits, kept short, of a speaker that needs no speech files."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import soxr
+import torch
+
+from tools.steps import finished
+from voicecloning import Settings, Studio
+from voicecloning.contracts import Audio, Features, InputError, Line, Reference
+from voicecloning.engines.kokoro.fit.pitch import track_pitch
+from voicecloning.engines.kokoro.spectrum import HERTZ, band_means, mel_bands, power
+from voicecloning.engines.whisper import Whisper
+from voicecloning.text.words import word_error_rate
+
+pytestmark = pytest.mark.timeout(900)
+
+RATE = 24_000
+READ = "Every morning she walks down to the river, and watches the fishing boats go past."
+NEW = "Please bring six fresh peaches when you visit this evening."
+PLAN = {"quick": 18, "standard": 40, "best": 80}
+
+
+def say(engine, text, features):
+    return np.concatenate([chunk.samples for chunk in engine.speak([Line(text, features)])])
+
+
+def stranger(engine, text):
+    """A built-in voice played slowly: lower, slower and with a longer throat than any of them."""
+    return soxr.resample(say(engine, text, engine.builtin("Heart")), RATE * 0.82, RATE)
+
+
+def levels(samples):
+    return power(torch.tensor(samples / samples.std()))
+
+
+def usual_pitch(samples):
+    pitch = track_pitch(samples)
+    return np.median(pitch[pitch > 0])
+
+
+def pause_level_db(samples):
+    columns = levels(samples)[:, HERTZ < 7000].sum(1)
+    return float(10 * (columns.quantile(0.05) / columns.mean()).log10())
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_plan():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("voicecloning.engines.kokoro.fit.run.plan_steps", lambda *_: PLAN)
+        yield
+
+
+@pytest.fixture(scope="module")
+def reference(kokoro):
+    """At 16 kHz, and with hiss 20 dB below the speech."""
+    samples = np.pad(soxr.resample(stranger(kokoro, READ), RATE, 16_000), 4000)
+    samples += np.random.default_rng(0).normal(0, samples.std() / 10, len(samples))
+    return Reference(Audio(samples, 16_000), 5.0, 7750.0, transcript=READ)
+
+
+@pytest.fixture(scope="module")
+def versions(kokoro, reference):
+    def every_event():
+        yield (yield from kokoro.prepare(reference, "standard"))
+
+    return [event for event in every_event() if isinstance(event, Features)]
+
+
+@pytest.fixture(scope="module")
+def spoken(kokoro, versions):
+    return say(kokoro, NEW, versions[-1])
+
+
+def test_a_quick_version_comes_first(versions):
+    first, last = versions[0], versions[-1]
+    assert (first.effort, first.steps, last.effort, last.steps) == ("quick", 18, "standard", 40)
+
+
+def test_the_pitch_and_the_pace_carry_over(kokoro, spoken):
+    truth = stranger(kokoro, NEW)
+    assert usual_pitch(spoken) == pytest.approx(usual_pitch(truth), rel=0.07)
+    assert len(spoken) == pytest.approx(len(truth), rel=0.12)
+
+
+def test_the_timbre_is_nearer_than_any_builtin_voice(kokoro, spoken):
+    def envelope(samples):
+        bands = levels(samples) @ band_means(mel_bands(40, 7000), 7000)
+        return bands[bands.sum(1) > bands.sum(1).median()].log().mean(0)
+
+    truth = envelope(stranger(kokoro, NEW))
+    builtins = [say(kokoro, NEW, kokoro.builtin(v.name)) for v in kokoro.info.builtin_voices]
+    nearest = min((envelope(samples) - truth).std() for samples in builtins)
+    assert (envelope(spoken) - truth).std() < 0.7 * nearest
+
+
+def test_the_hiss_is_not_learnt(reference, spoken):
+    noisy = soxr.resample(reference.audio.samples, 16_000, RATE)
+    assert pause_level_db(spoken) < pause_level_db(noisy) - 12
+
+
+def test_the_top_that_the_recording_lacks_is_neither_dull_nor_hissing(spoken):
+    spectrum = levels(spoken).mean(0)
+    below, above = (spectrum[(low < HERTZ) & (low + 2000 > HERTZ)].mean() for low in (5500, 8500))
+    assert -20 < 10 * (above / below).log10() < -2
+
+
+def test_many_threads_share_the_real_models_and_the_words_are_heard(
+    kokoro, spoken, tmp_path, monkeypatch
+):
+    threads = set()
+    linear = torch.nn.functional.linear
+
+    def watched_linear(*arguments):
+        threads.add(threading.current_thread())
+        return linear(*arguments)
+
+    monkeypatch.setattr(torch.nn.functional, "linear", watched_linear)
+    monkeypatch.setattr(kokoro, "unload", lambda: None)
+    settings = Settings.load(voices_dir=tmp_path)
+    whisper = Whisper(settings)
+
+    def hear():
+        yield from whisper.load()
+        return (yield from whisper.transcribe(Audio(spoken, RATE))).text
+
+    with Studio(settings, engine=kokoro) as studio, ThreadPoolExecutor(5) as pool:
+
+        def speak(seed):
+            return studio.speak("One thread does it all.", "Michael", seed=seed).audio.samples
+
+        heard = pool.submit(lambda: studio.submit(hear()).result())
+        together = list(pool.map(speak, range(4)))
+        assert word_error_rate(NEW, heard.result()) <= 0.1
+        np.testing.assert_equal(together, [speak(seed) for seed in range(4)])
+    assert len(threads) == 1
+    assert threading.main_thread() not in threads
+
+
+def test_a_transcript_far_too_long_for_a_second_of_whisper_still_gives_a_voice(kokoro):
+    hiss = np.random.default_rng(0).normal(0, 0.05, 20_000) * np.hanning(20_000)
+    reference = Reference(Audio(hiss.astype(np.float32), RATE), 1.0, 12_000.0, transcript=READ)
+    features = finished(kokoro.prepare(reference, "quick"))
+    assert np.isfinite(say(kokoro, "Hello.", features)).all()
+
+
+def test_a_transcript_without_words_is_refused(kokoro, reference):
+    with pytest.raises(InputError, match="no words"):
+        finished(kokoro.prepare(replace(reference, transcript="…"), "quick"))

@@ -1,0 +1,36 @@
+import json
+
+import pytest
+import soundfile
+
+from benchmarks import likeness
+
+
+@pytest.fixture
+def speech(tmp_path, recording):
+    folder = tmp_path / "speech"
+    (folder / "someone" / "more").mkdir(parents=True)
+    (folder / "sentences.txt").write_text("First one.\n\nSecond one.\n")
+    for name in ("reference.flac", "more/next.flac"):
+        soundfile.write(folder / "someone" / name, *soundfile.read(recording))
+    return folder
+
+
+@pytest.mark.usefixtures("fake_models")
+def test_the_judges_folder_is_written(speech, tmp_path):
+    out = tmp_path / "out"
+    likeness.main([str(speech), str(out), "--effort", "quick"])
+    assert sorted(p.name for p in (out / "someone").iterdir()) == [
+        "0.txt",
+        "0.wav",
+        "1.txt",
+        "1.wav",
+    ]
+    assert (out / "someone" / "1.txt").read_text() == "Second one."
+    assert json.loads((out / "timings.json").read_text())["someone"]["steps"] == 4
+
+
+def test_further_clips_make_up_the_length(speech, tmp_path, recording):
+    seconds = soundfile.info(recording).duration * 1.5
+    path = likeness.recording(speech / "someone", seconds, tmp_path)
+    assert soundfile.info(path).duration == pytest.approx(seconds, abs=0.01)
