@@ -82,9 +82,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--effort", choices=EFFORTS, default=DEFAULT_EFFORT)
     parser.add_argument("--seconds", type=float, help="how much of each speaker to clone from")
     parser.add_argument("--speakers", nargs="+", help="only these")
-    parser.add_argument(
-        "--stages", action="store_true", help="write OUT/<effort> for each on the way"
-    )
+    parser.add_argument("--stages", action="store_true", help="write OUT/<effort> for each effort")
     options = parser.parse_args(arguments)
     found = [path.parent for path in sorted(options.speech.glob("*/reference.flac"))]
     speakers = [path for path in found if path.name in (options.speakers or [path.name])]

@@ -11,8 +11,8 @@ TIMED_STEPS = 16
 # For each effort: the seconds that it may take, and the fewest and the most steps.
 _EFFORTS: dict[Effort, tuple[int, int, int]] = {
     "quick": (30, 24, 150),
-    "standard": (118, 80, 800),
-    "best": (590, 300, 2000),
+    "standard": (112, 80, 800),
+    "best": (590, 300, 1600),
 }
 _START_UP_SECONDS = 5
 # Transcribing, aligning and making a version slow down with the machine, so they count as steps.

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Generator
 from pathlib import Path
-from statistics import median
+from statistics import quantiles
 from typing import TypeVar
 
 from voicecloning.contracts import Effort, Features, ModelError, Progress, Reference, Steps
@@ -41,7 +41,9 @@ def fit_voice(
         seconds.append(_timed_step(trainer))
         guess = plan_steps(min(seconds), reference.audio.seconds)
         yield Progress(_LEARNING, trainer.steps / guess[effort])
-    plan = plan_steps(steady_pace(median(seconds), pace_memory), reference.audio.seconds)
+    # Many of the first steps are slowed by making kernels, so the lower quartile is the true pace.
+    pace = steady_pace(quantiles(seconds)[0], pace_memory)
+    plan = plan_steps(pace, reference.audio.seconds)
     versions, last = version_steps(plan), plan[effort]
     best, least_error = None, math.inf
     while True:
