@@ -22,7 +22,7 @@ pytestmark = pytest.mark.timeout(900)
 RATE = 24_000
 READ = "Every morning she walks down to the river, and watches the fishing boats go past."
 NEW = "Please bring six fresh peaches when you visit this evening."
-PLAN = {"quick": 18, "standard": 40, "best": 80}
+LIMITS = {"quick": (0, 18, 18), "standard": (0, 40, 40), "best": (0, 80, 80)}
 
 
 def say(engine, text, features):
@@ -49,9 +49,9 @@ def pause_level_db(samples):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def short_plan():
+def short_efforts():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("voicecloning.engines.kokoro.fit.run.plan_steps", lambda *_: PLAN)
+        patch.setattr("voicecloning.engines.kokoro.fit.budget.LIMITS", LIMITS)
         yield
 
 

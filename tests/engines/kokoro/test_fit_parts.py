@@ -1,16 +1,14 @@
 """The parts of a fit that need no weights."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
 from voicecloning.engines.kokoro.finish import fit_finish
-from voicecloning.engines.kokoro.fit.budget import (
-    TIMED_STEPS,
-    plan_steps,
-    steady_pace,
-    version_steps,
-)
+from voicecloning.engines.kokoro.fit import budget
+from voicecloning.engines.kokoro.fit.budget import Budget, Stopwatch
 from voicecloning.engines.kokoro.fit.descent import Descent
 from voicecloning.engines.kokoro.fit.pitch import track_pitch
 from voicecloning.engines.kokoro.fit.warp import best_path, carry_lengths
@@ -70,26 +68,53 @@ def test_descent_comes_back_from_an_overflow():
     assert descent.average["x"].tolist() == pytest.approx([0.5] * 3, abs=0.02)
 
 
-@pytest.mark.parametrize("step_seconds", [0.001, 0.15, 0.7, 30])
-@pytest.mark.parametrize("recording_seconds", [1, 10, 30])
-def test_efforts_rise_and_each_has_a_version(step_seconds, recording_seconds):
-    plan = plan_steps(step_seconds, recording_seconds)
-    versions = sorted(version_steps(plan))
-    assert TIMED_STEPS < plan["quick"] < plan["standard"] < plan["best"]
-    assert {*plan.values()} <= {*versions}
-    assert (versions[0], versions[-1]) == (plan["quick"], plan["best"])
-    assert max(np.divide(versions[1:], versions[:-1])) < 2.1
+def versions(step_seconds):
+    """The effort, the steps and the seconds of each version, on a clock of the test's own."""
+    stopwatch = Stopwatch()
+    stopwatch.seconds = 20 * step_seconds
+    budget, made, steps = Budget(stopwatch), [], 0
+    while budget.share("best", steps) < 1:
+        steps += 1
+        stopwatch.seconds += step_seconds
+        if effort := budget.version_due(steps):
+            made.append((effort, steps, stopwatch.seconds))
+    return made
 
 
-def test_a_slower_machine_takes_fewer_steps_in_the_same_time():
-    for step_seconds in (0.3, 0.6):
-        assert 60 < plan_steps(step_seconds, 10)["standard"] * step_seconds < 110
+def firsts(step_seconds):
+    """The steps and the seconds at which each effort is reached."""
+    found = {effort: figures for effort, *figures in reversed(versions(step_seconds))}
+    return np.array([found[effort] for effort in ("quick", "standard", "best")]).T
 
 
-def test_the_pace_is_kept_through_jitter_but_not_through_a_real_change(tmp_path):
-    memory = tmp_path / "pace.json"
-    assert [steady_pace(pace, memory) for pace in (0.2, 0.22, 0.18, 0.4)] == [0.2, 0.2, 0.2, 0.4]
-    for damaged in ("", "[]", '{"format": 1, "step_seconds": 0}'):
-        memory.write_text(damaged)
-        assert steady_pace(0.3, memory) == 0.3
-    assert steady_pace(0.3, tmp_path / "absent" / "pace.json") == 0.3
+@pytest.mark.parametrize("step_seconds", [0.2, 0.35])
+def test_each_effort_keeps_to_its_time(step_seconds):
+    _, seconds = firsts(step_seconds)
+    assert all(seconds < (25, 115, 590))
+    assert all(seconds > (15, 100, 300))
+
+
+def test_the_steps_have_a_floor_and_a_cap():
+    assert firsts(30)[0].tolist() == [24, 80, 300]
+    assert firsts(0.001)[0].tolist() == [150, 800, 1600]
+
+
+@pytest.mark.parametrize("step_seconds", [0.001, 0.2, 0.7, 30])
+def test_versions_come_as_the_steps_mount_up(step_seconds):
+    steps = np.array([steps for _, steps, _ in versions(step_seconds)])
+    assert 1.1 < min(steps[1:] / steps[:-1]) < max(steps[1:] / steps[:-1]) < 2
+
+
+def test_other_jobs_time_is_not_counted(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(budget, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+
+    def work():
+        for _ in range(3):
+            now[0] += 1
+            yield
+
+    stopwatch = Stopwatch()
+    for _ in stopwatch.timing(work()):
+        now[0] += 100
+    assert stopwatch.seconds == 3

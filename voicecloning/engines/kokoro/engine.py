@@ -19,7 +19,6 @@ from voicecloning.contracts import (
 )
 from voicecloning.engines.kokoro.info import (
     INFO,
-    KOKORO,
     LISTENER,
     LISTENER_FILE,
     SPEED,
@@ -91,8 +90,7 @@ class Kokoro:
             with reading(path):
                 return Listener(path, model.device.torch_device, model.device.dtype)
 
-        pace_memory = self._settings.models_dir / KOKORO.name / "pace.json"
-        return (yield from fit_voice(model, open_listener, reference, effort, pace_memory))
+        return (yield from fit_voice(model, open_listener, reference, effort))
 
     def speak(self, lines: Sequence[Line]) -> Iterator[Chunk]:
         for index, line in enumerate(lines):

@@ -1,60 +1,70 @@
-"""Turns each effort's time into a number of steps for this machine."""
+"""How long each effort goes on. Only the fit's own time counts, so other jobs cost it no steps."""
 
-import json
-from contextlib import suppress
-from pathlib import Path
+import time
+from collections.abc import Generator
+from contextlib import closing
+from typing import TypeVar
 
-from voicecloning.contracts import Effort
+from voicecloning.contracts import EFFORTS, Effort
 
-TIMED_STEPS = 16
-
-# For each effort: the seconds that it may take, and the fewest and the most steps.
-_EFFORTS: dict[Effort, tuple[int, int, int]] = {
+LIMITS: dict[Effort, tuple[int, int, int]] = {
     "quick": (30, 24, 150),
-    "standard": (112, 80, 800),
+    "standard": (117, 80, 800),
     "best": (590, 300, 1600),
 }
+"""The seconds that a whole clone may take, and the fewest and the most steps."""
+
 _START_UP_SECONDS = 5
-# Transcribing, aligning and making a version slow down with the machine, so they count as steps.
-_FIXED_STEPS = 15
-_STEPS_PER_RECORDED_SECOND = 2.2
+# Preparing, and with it transcribing and making the last version, which slow down alike.
+_PREPARATIONS = 2.1
 _VERSION_GROWTH = 1.6
-_VERSIONS_SHARE = 0.05
+_NEARLY_DONE = 0.85
 
-_FORMAT = 1
-_SAME_PACE_WITHIN = 1.25
-
-
-def plan_steps(step_seconds: float, recording_seconds: float) -> dict[Effort, int]:
-    overhead = _FIXED_STEPS + _STEPS_PER_RECORDED_SECOND * recording_seconds
-    plan = {}
-    for effort, (seconds, fewest, most) in _EFFORTS.items():
-        steps = ((seconds - _START_UP_SECONDS) / step_seconds - overhead) * (1 - _VERSIONS_SHARE)
-        plan[effort] = min(max(int(steps), fewest), most)
-    return plan
+Y = TypeVar("Y")
+T = TypeVar("T")
 
 
-def version_steps(plan: dict[Effort, int]) -> set[int]:
-    """When to make a version: at each effort, and between them as the steps mount up."""
-    versions, steps = set(plan.values()), 0.0
-    for end in plan.values():
-        while steps and (steps := steps * _VERSION_GROWTH) < end / _VERSION_GROWTH**0.5:
-            versions.add(int(steps))
-        steps = end
-    return versions
+class Stopwatch:
+    def __init__(self) -> None:
+        self.seconds = 0.0
+
+    def timing(self, work: Generator[Y, None, T]) -> Generator[Y, None, T]:
+        """Run `work`, adding up the time that passes inside it."""
+        with closing(work):
+            while True:
+                start = time.perf_counter()
+                try:
+                    event = next(work)
+                except StopIteration as finished:
+                    return finished.value
+                self.seconds += time.perf_counter() - start
+                yield event
 
 
-def steady_pace(measured: float, memory: Path) -> float:
-    """The pace in `memory`, unless the machine has clearly changed.
+class Budget:
+    """Make it when the preparation is over."""
 
-    So the jitter of a timing doesn't make one recording give two different voices.
-    """
-    with suppress(OSError, ValueError, KeyError, TypeError, ZeroDivisionError):
-        known = json.loads(memory.read_bytes())
-        pace = float(known["step_seconds"])
-        is_same = max(pace / measured, measured / pace) < _SAME_PACE_WITHIN
-        if known["format"] == _FORMAT and pace > 0 and is_same:
-            return pace
-    with suppress(OSError):
-        memory.write_text(json.dumps({"format": _FORMAT, "step_seconds": measured}))
-    return measured
+    def __init__(self, stopwatch: Stopwatch) -> None:
+        self._stopwatch = stopwatch
+        self._preparation = stopwatch.seconds
+        self._last_version: tuple[Effort, int] | None = None
+
+    def share(self, effort: Effort, steps: int) -> float:
+        """How much of the effort is done, up to 1."""
+        seconds, fewest, most = LIMITS[effort]
+        allowed = max(seconds - _START_UP_SECONDS - _PREPARATIONS * self._preparation, 1e-3)
+        spent = self._stopwatch.seconds - self._preparation
+        return min(max(steps / most, spent / allowed), steps / fewest, 1.0)
+
+    def version_due(self, steps: int) -> Effort | None:
+        """The effort of a version to make now: on reaching one, or as the steps mount up."""
+        shares = {effort: self.share(effort, steps) for effort in EFFORTS}
+        reached = [effort for effort, share in shares.items() if share == 1]
+        if not reached:
+            return None
+        if self._last_version and self._last_version[0] == reached[-1]:
+            is_imminent = any(_NEARLY_DONE < share < 1 for share in shares.values())
+            if is_imminent or steps < self._last_version[1] * _VERSION_GROWTH:
+                return None
+        self._last_version = reached[-1], steps
+        return reached[-1]

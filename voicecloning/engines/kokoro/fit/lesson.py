@@ -58,7 +58,10 @@ def make_lesson(
     wave = torch.tensor(samples, device=model.network.device)
     pitch = torch.tensor(track_pitch(samples), device=model.network.device)
     yield
-    heard = Heard((yield from listen(open_listener(), wave)), energy(wave))
+    listener = open_listener()
+    yield
+    heard = Heard((yield from listen(listener, wave)), energy(wave))
+    del listener
     alignment = yield from _best_alignment(model, spoken_form(reference.transcript), heard, pitch)
 
     stock = alignment.stock

@@ -1,19 +1,11 @@
 """One fit from start to end. A higher effort is the same fit, carried further."""
 
 import math
-import time
 from collections.abc import Callable, Generator
-from pathlib import Path
-from statistics import quantiles
 from typing import TypeVar
 
-from voicecloning.contracts import Effort, Features, ModelError, Progress, Reference, Steps
-from voicecloning.engines.kokoro.fit.budget import (
-    TIMED_STEPS,
-    plan_steps,
-    steady_pace,
-    version_steps,
-)
+from voicecloning.contracts import EFFORTS, Effort, Features, ModelError, Progress, Reference, Steps
+from voicecloning.engines.kokoro.fit.budget import Budget, Stopwatch
 from voicecloning.engines.kokoro.fit.lesson import make_lesson
 from voicecloning.engines.kokoro.fit.listener import Listener
 from voicecloning.engines.kokoro.fit.steps import Work
@@ -21,36 +13,35 @@ from voicecloning.engines.kokoro.fit.trainer import Trainer, make_trainer
 from voicecloning.engines.kokoro.model import Model
 from voicecloning.engines.kokoro.stored import to_features
 
-_MATCHING = "Matching the words"
 _LEARNING = "Learning the voice"
 
 T = TypeVar("T")
+Fit = Generator[Progress | Features, None, Features]
 
 
 def fit_voice(
-    model: Model,
-    open_listener: Callable[[], Listener],
-    reference: Reference,
-    effort: Effort,
-    pace_memory: Path,
-) -> Generator[Progress | Features, None, Features]:
-    lesson = yield from _reported(make_lesson(model, open_listener, reference), _MATCHING, 0, 0.7)
-    trainer = yield from _reported(make_trainer(model, lesson), _MATCHING, 0.7, 1)
-    seconds = []
-    while trainer.steps < TIMED_STEPS:
-        seconds.append(_timed_step(trainer))
-        guess = plan_steps(min(seconds), reference.audio.seconds)
-        yield Progress(_LEARNING, trainer.steps / guess[effort])
-    # Many of the first steps are slowed by making kernels, so the lower quartile is the true pace.
-    pace = steady_pace(quantiles(seconds)[0], pace_memory)
-    plan = plan_steps(pace, reference.audio.seconds)
-    versions, last = version_steps(plan), plan[effort]
+    model: Model, open_listener: Callable[[], Listener], reference: Reference, effort: Effort
+) -> Fit:
+    stopwatch = Stopwatch()
+    preparation = _reported(_prepare(model, open_listener, reference), "Matching the words", 0, 1)
+    trainer = yield from stopwatch.timing(preparation)
+    return (yield from stopwatch.timing(_learn(trainer, Budget(stopwatch), effort)))
+
+
+def _prepare(
+    model: Model, open_listener: Callable[[], Listener], reference: Reference
+) -> Work[Trainer]:
+    lesson = yield from make_lesson(model, open_listener, reference)
+    return (yield from make_trainer(model, lesson))
+
+
+def _learn(trainer: Trainer, budget: Budget, effort: Effort) -> Fit:
     best, least_error = None, math.inf
     while True:
         trainer.step()
-        done = trainer.steps / last
+        done = budget.share(effort, trainer.steps)
         yield Progress(_LEARNING, done)
-        if trainer.steps not in versions:
+        if not (reached := budget.version_due(trainer.steps)):
             continue
         voice, error = yield from _reported(trainer.voice(), _LEARNING, done, done)
         if error < least_error:
@@ -59,17 +50,10 @@ def fit_voice(
             raise ModelError(
                 "The fit broke down on this recording. Try --precision fp32, or another recording."
             )
-        reached = [name for name, steps in plan.items() if steps <= trainer.steps][-1]
         features = to_features(best, reached, trainer.steps)
-        if trainer.steps == last:
+        if EFFORTS.index(reached) >= EFFORTS.index(effort):
             return features
         yield features
-
-
-def _timed_step(trainer: Trainer) -> float:
-    start = time.perf_counter()
-    trainer.step()
-    return time.perf_counter() - start
 
 
 def _reported(work: Work[T], stage: str, start: float, end: float) -> Steps[T]:
@@ -80,5 +64,5 @@ def _reported(work: Work[T], stage: str, start: float, end: float) -> Steps[T]:
             next(work)
         except StopIteration as finished:
             return finished.value
-        fraction += (end - fraction) * 0.12
+        fraction += (end - fraction) * 0.06
         yield Progress(stage, fraction)
