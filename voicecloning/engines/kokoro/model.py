@@ -65,7 +65,7 @@ class Model:
         pieces = [piece for clause in clauses for piece in split_phonemes(clause, MOST_PHONEMES)]
         for index, piece in enumerate(pieces):
             score = self._compose(piece, voice, speed)
-            yield torch.empty(0)
+            yield torch.empty(0, device=self.network.device)
             waves = self.network.render(score, voice.timbre, random, opening and index == 0)
             yield from _finished(waves, voice.finish) if voice.finish else waves
 
