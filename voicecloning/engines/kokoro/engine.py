@@ -17,6 +17,7 @@ from voicecloning.contracts import (
     Reference,
     Steps,
 )
+from voicecloning.engines.allocator import release_freed_memory
 from voicecloning.engines.kokoro.info import (
     INFO,
     LISTENER,
@@ -90,7 +91,10 @@ class Kokoro:
             with reading(path):
                 return Listener(path, model.device.torch_device, model.device.dtype)
 
-        return (yield from fit_voice(model, open_listener, reference, effort))
+        try:
+            return (yield from fit_voice(model, open_listener, reference, effort))
+        finally:
+            release_freed_memory()
 
     def speak(self, lines: Sequence[Line]) -> Iterator[Chunk]:
         for index, line in enumerate(lines):

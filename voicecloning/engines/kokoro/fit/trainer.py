@@ -31,12 +31,11 @@ class Trainer:
         self.steps = 0
         self._model, self._lesson = model, lesson
         self._make_timbre, self._excitations = make_timbre, excitations
-        self._random = torch.Generator().manual_seed(0)
         self._loss = SpectralLoss(lesson)
         equaliser = {"equaliser": self._loss.first_equaliser}
         self._descent = Descent(make_timbre.first_parameters() | equaliser)
         self._crop_frames = min(_CROP_FRAMES, len(lesson.score))
-        self._starts = self._crop_starts()
+        self._starts = _crop_starts(lesson, self._crop_frames)
         self._kernels: dict[str, Int8Conv] = {}
 
     def step(self) -> None:
@@ -80,17 +79,18 @@ class Trainer:
         wave = network.generator(shape, excitations, timbre)[0]
         return self._loss(wave, start, parameters["equaliser"])
 
-    def _crop_starts(self) -> Iterator[int]:
-        """Passes over the speech, each cut at new places and shuffled."""
-        length, frames = self._crop_frames, len(self._lesson.score)
-        stride = max(length - _CROP_OVERLAP, 1)
-        speech = self._lesson.is_speech.float().cpu()
-        while True:
-            offset = int(torch.randint(stride, (1,), generator=self._random))
-            starts = [min(max(s, 0), frames - length) for s in range(-offset, frames - 6, stride)]
-            starts = [s for s in starts if speech[2 * s : 2 * (s + length)].mean() > 0.25] or [0]
-            for index in torch.randperm(len(starts), generator=self._random):
-                yield starts[index]
+
+def _crop_starts(lesson: Lesson, length: int) -> Iterator[int]:
+    """Passes over the speech, each cut at new places and shuffled."""
+    random = torch.Generator().manual_seed(0)
+    frames, stride = len(lesson.score), max(length - _CROP_OVERLAP, 1)
+    speech = lesson.is_speech.float().cpu()
+    while True:
+        offset = int(torch.randint(stride, (1,), generator=random))
+        starts = [min(max(s, 0), frames - length) for s in range(-offset, frames - 6, stride)]
+        starts = [s for s in starts if speech[2 * s : 2 * (s + length)].mean() > 0.25] or [0]
+        for index in torch.randperm(len(starts), generator=random):
+            yield starts[index]
 
 
 def make_trainer(model: Model, lesson: Lesson) -> Work[Trainer]:
