@@ -22,8 +22,6 @@ _JOINT_SAMPLES = 240
 
 # Few window lengths mean few compiled kernels, so that memory stays flat.
 _WINDOW_FRAMES = 96
-# A window is one step of a job, which must stay under a second on a slow CPU too.
-_FP32_WINDOW_FRAMES = 64
 _WINDOW_GRAIN = 16
 # Each is made while the one before it plays.
 _OPENING_WINDOWS = (16, 32, 48)
@@ -50,7 +48,6 @@ class Score:
 class Network:
     def __init__(self, weights: Weights, device: Device) -> None:
         self.device = device.torch_device
-        self._window = _FP32_WINDOW_FRAMES if device.dtype == torch.float32 else _WINDOW_FRAMES
         self.style_weights = {name: tensor for name, tensor in weights.items() if ".fc." in name}
         self.sounds = SoundEncoder(weights)
         self.context = ContextEncoder(weights, device.dtype)
@@ -100,7 +97,7 @@ class Network:
         source = self.source(pitch, random)
         first, sizes = 0, iter(_OPENING_WINDOWS if opening else ())
         while first < len(score):
-            kept = min(next(sizes, self._window), len(score) - first)
+            kept = min(next(sizes, _WINDOW_FRAMES), len(score) - first)
             length = -(-kept // _WINDOW_GRAIN) * _WINDOW_GRAIN + 2 * _MARGIN
             columns = source[:, first * COLUMNS_PER_FRAME :][:, : length * COLUMNS_PER_FRAME + 1]
             start = first - _MARGIN
